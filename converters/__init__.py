@@ -1,0 +1,1 @@
+"""Turn a checkpoint into ExecuTorch, Core ML and ONNX artifacts."""

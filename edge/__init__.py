@@ -1,0 +1,31 @@
+"""Text super-resolution and recognition, and the tools that measure it.
+
+>>> import edge
+>>> sr, logits = edge.load()(image)  # image: float32, N x 3 x 16 x 64, in [0, 1]
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from edge.checkpoints import load, save
+    from edge.models.presets import create
+    from edge.models.rirb import reparameterize
+    from edge.reader import Reader
+
+__all__ = ["Reader", "create", "load", "reparameterize", "save"]
+
+# Imported on first use, so that `import edge` and `--help` do not wait for torch.
+_HOMES = {
+    "Reader": "edge.reader",
+    "create": "edge.models.presets",
+    "load": "edge.checkpoints",
+    "reparameterize": "edge.models.rirb",
+    "save": "edge.checkpoints",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'edge' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,88 @@
+"""What all commands share: options, exit statuses and JSON output. Imports nothing slow."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, NoReturn
+
+from edge.errors import CheckFailed, InputError
+from edge.files import atomic
+
+INPUT_RANGES = ("unit", "signed", "standardized")
+
+
+def parser(name: str, description: str | None) -> argparse.ArgumentParser:
+    """A command's parser. `description` is its docstring, which ends with an example."""
+    command = argparse.ArgumentParser(
+        prog=f"python -m {name}", description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    command.add_argument("--json", type=Path, metavar="FILE", help="write the whole result here")
+    command.add_argument("--verbose", action="store_true", help="show the libraries' own messages")
+    return command
+
+
+def add_checkpoint_options(command: argparse.ArgumentParser) -> None:
+    """The options that go with a checkpoint; `checkpoint_options` collects them for `edge.load`."""
+    group = command.add_argument_group("checkpoint options")
+    group.add_argument("--recognizer", type=Path, metavar="FILE", help="a CRNN file (default: the checkpoint's own)")
+    group.add_argument(
+        "--alphabet", metavar="CHARS", help="that CRNN's characters, without the blank (default: 0-9a-z)"
+    )
+    group.add_argument(
+        "--input-range",
+        choices=INPUT_RANGES,
+        help="what that CRNN was trained on: unit is [0,1] (default), signed is [-1,1], standardized is per image",
+    )
+    group.add_argument(
+        "--align-corners", action=argparse.BooleanOptionalAction, help="how an SRCNN's sampler was trained"
+    )
+
+
+def checkpoint_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The checkpoint options that the user gave, as keyword arguments of `edge.load`."""
+    names = ("recognizer", "alphabet", "input_range", "align_corners")
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def to_json(result: Any) -> str:
+    """Strict JSON of a dataclass or dict: NaN and infinity become null, paths become strings."""
+
+    def plain(value: Any) -> Any:
+        return dataclasses.asdict(value) if hasattr(value, "__dataclass_fields__") else str(value)
+
+    finite = json.loads(json.dumps(result, default=plain), parse_constant=lambda _: None)
+    return json.dumps(finite, indent=2) + "\n"
+
+
+def run(command: argparse.ArgumentParser, work: Callable[[argparse.Namespace], Any]) -> NoReturn:
+    """Parse, do the work and exit.
+
+    `work` prints and returns its result, which goes to `--json`. The status is 1 if the result's `passed` is false,
+    and 2 if it lists `unreadable` inputs.
+    """
+    args = command.parse_args()
+    from edge import terminal
+
+    try:
+        with terminal.attached(args.verbose), atomic(args.json) if args.json else nullcontext() as draft:
+            result = work(args)
+            if draft:
+                draft.write_text(to_json(result))
+    except BrokenPipeError:
+        sys.exit(141)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (InputError, CheckFailed, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, CheckFailed) else 2)
+    sys.exit(1 if not getattr(result, "passed", True) else 2 if getattr(result, "unreadable", None) else 0)

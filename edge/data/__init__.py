@@ -1,0 +1,1 @@
+"""Images, data sets, synthetic text and degradations."""

@@ -1,0 +1,1 @@
+"""The networks, one a file, and the pipeline that joins them."""

@@ -1,0 +1,39 @@
+"""ESTISR's re-parameterized inverted residual block."""
+
+import torch
+from torch import Tensor, nn
+
+from edge.models.surgery import Model, replaced
+
+
+class RIRB(nn.Module):
+    """1x1, 3x3 and 1x1 convolutions plus the input. With no activation inside, it equals one 3x3 convolution."""
+
+    def __init__(self, in_channels: int, out_channels: int, expansion: int = 2) -> None:
+        super().__init__()
+        middle = in_channels * expansion
+        # Padding before the first 1x1 gives the rim that layer's bias, which makes the fusion exact at the borders.
+        self.expand = nn.Conv2d(in_channels, middle, 1, padding=1)
+        self.spatial = nn.Conv2d(middle, middle, 3)
+        self.project = nn.Conv2d(middle, out_channels, 1)
+        self.has_skip = in_channels == out_channels
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.project(self.spatial(self.expand(x)))
+        return x + y if self.has_skip else y
+
+    @torch.no_grad()
+    def fuse(self) -> nn.Conv2d:
+        w0, b0, w1, b1, w2, b2 = (parameter.double() for parameter in self.parameters())
+        w0, w2 = w0.flatten(1), w2.flatten(1)
+        weight = torch.einsum("om,mnhw,ni->oihw", w2, w1, w0)
+        if self.has_skip:
+            weight[:, :, 1, 1].diagonal().add_(1)
+        fused = nn.Conv2d(weight.shape[1], weight.shape[0], 3, padding=1).to(self.expand.weight)
+        fused.load_state_dict({"weight": weight, "bias": w2 @ (w1.sum((2, 3)) @ b0 + b1) + b2})
+        return fused
+
+
+def reparameterize(model: Model) -> Model:
+    """A copy of `model` in the paper's deployed form: each RIRB is one convolution, and nothing else changes."""
+    return replaced(model, RIRB, RIRB.fuse)

@@ -1,0 +1,1 @@
+"""Losses, stroke tables and the training loop."""
