@@ -42,6 +42,9 @@ class Decoder(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.output = nn.Linear(width, channels)
 
+    def stack(self) -> list[DecoderLayer]:
+        return [layer for layer in self.layers if isinstance(layer, DecoderLayer)]
+
     def forward(self, features: Tensor) -> Tensor:
         mixing = [self.generator(features)] if self.generator else []
         tokens = self.tokenizer(features)

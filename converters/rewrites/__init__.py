@@ -1,0 +1,13 @@
+"""Exact rewrites. Each takes a model and returns a copy that computes the same outputs in a form that deploys better."""
+
+from collections.abc import Callable, Iterable
+
+from torch import nn
+
+Rewrite = Callable[[nn.Module], nn.Module]
+
+
+def rewritten(model: nn.Module, rewrites: Iterable[Rewrite]) -> nn.Module:
+    for rewrite in rewrites:
+        model = rewrite(model)
+    return model.requires_grad_(False)

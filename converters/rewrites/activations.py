@@ -1,0 +1,22 @@
+"""Rewrites of activation functions."""
+
+from torch import Tensor, nn
+
+from edge.models.surgery import replaced
+
+
+def leaky_relu_for_prelu(model: nn.Module) -> nn.Module:
+    """A PReLU with one slope is a leaky ReLU, which is faster and which no runtime has crashed on."""
+    return replaced(model, nn.PReLU, lambda prelu: nn.LeakyReLU(prelu.weight.item()))
+
+
+class SigmoidMish(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        s = (-x).sigmoid()
+        squared = s * s
+        return x * (1 - squared) / (1 + squared)
+
+
+def mish_without_softplus(model: nn.Module) -> nn.Module:
+    """Softplus overflows on the Neural Engine, and XNNPACK lacks it. This form has no large intermediate."""
+    return replaced(model, nn.Mish, lambda _: SigmoidMish())

@@ -1,0 +1,33 @@
+"""Rewrites of resizing and sampling."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edge.models.resize import Resize
+from edge.models.surgery import replaced
+
+
+class ResizeByMatrices(nn.Module):
+    """A resize is linear along each axis: one constant matrix for the columns and one for the rows."""
+
+    def __init__(self, resize: Resize) -> None:
+        super().__init__()
+
+        def matrix(axis: int) -> Tensor | None:
+            source, target = resize.source[axis], resize.target[axis]
+            impulses = torch.eye(source)[None, None]
+            spread = F.interpolate(impulses, (target, source), mode=resize.mode, align_corners=resize.align_corners)
+            return spread[0, 0] if source != target else None
+
+        self.rows, self.columns = (nn.Buffer(m) if m is not None else None for m in (matrix(0), matrix(1)))
+
+    def forward(self, image: Tensor) -> Tensor:
+        if self.rows is not None:
+            image = F.linear(image.transpose(2, 3), self.rows).transpose(2, 3)
+        return image if self.columns is None else F.linear(image, self.columns)
+
+
+def resize_by_matrices(model: nn.Module) -> nn.Module:
+    """Core ML has no bicubic operator, and the other two runtimes' are slow."""
+    return replaced(model, Resize, ResizeByMatrices)
