@@ -1,19 +1,24 @@
-"""Our checkpoint format, and the one way in which any checkpoint is opened."""
+"""Our checkpoint format, and the one way in which any checkpoint becomes a pipeline."""
 
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from edge import upstream
 from edge.contract import ASSETS
+from edge.errors import InputError
 from edge.files import atomic
 from edge.models.architectures import build_sr
 from edge.models.crnn import CRNN, CrnnConfig
 from edge.models.pipeline import Pipeline
+from edge.terminal import say
+from edge.weights import fill, read_torch_file, state_dict_in
 
 BUNDLED = ASSETS / "mobile.pth"
 FORMAT = "estisr-edge checkpoint"
 VERSION = 1
+MAX_DEPTH, MAX_WIDTH = 64, 2048
 
 
 def pack(model: Pipeline, dtype: torch.dtype = torch.float32) -> dict[str, Any]:
@@ -24,17 +29,58 @@ def pack(model: Pipeline, dtype: torch.dtype = torch.float32) -> dict[str, Any]:
     return {"format": FORMAT, "version": VERSION, **model.describe(), "weights": weights}
 
 
-def unpack(content: dict[str, Any]) -> Pipeline:
-    recognizer = CRNN(CrnnConfig(**content["recognizer"]), len(content["alphabet"]) + 1)
-    model = Pipeline(build_sr(**content["sr"]), recognizer, content["alphabet"], content["input_range"])
-    model.load_state_dict(content["weights"])
+def is_ours(content: dict[str, Any]) -> bool:
+    return content.get("format") == FORMAT
+
+
+def unpack(content: dict[str, Any], path: Path) -> Pipeline:
+    if content.get("version") != VERSION:
+        raise InputError(
+            f"{path} is in checkpoint format {content.get('version')}, not {VERSION}. Upgrade estisr-edge."
+        )
+    try:
+        for name, value in [*content["sr"].items(), *content["recognizer"].items()]:
+            limit = MAX_DEPTH if name in ("layers", "blocks", "stages", "expansion", "stem_kernel") else MAX_WIDTH
+            if not isinstance(value, str) and (torch.tensor(value) > limit).any():
+                raise ValueError(f"{name} is over the limit of {limit}")
+        recognizer = CRNN(CrnnConfig(**content["recognizer"]), len(content["alphabet"]) + 1)
+        model = Pipeline(build_sr(**content["sr"]), recognizer, content["alphabet"], content["input_range"])
+        fill(model, content["weights"], path)
+    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError, ZeroDivisionError) as error:
+        raise InputError(f"{path} has a damaged configuration ({error}). Save it again with edge.save.") from error
     return model.eval()
 
 
 def save(model: Pipeline, path: str | Path, dtype: torch.dtype = torch.float32) -> None:
     """Store a pipeline with its configuration and alphabet. `torch.float16` halves the file."""
-    with atomic(path) as draft:
-        torch.save(pack(model, dtype), draft)
+    content = pack(model, dtype)
+    unpack(content, Path("the model"))  # never write what could not be loaded, such as a re-parameterized copy
+    write(content, Path(path))
+
+
+def write(content: dict[str, Any], path: Path) -> None:
+    with atomic(path) as draft, draft.open("wb") as file:
+        torch.save(content, file)
+
+
+def load_recognizer(
+    path: Path, content: dict[str, Any], alphabet: str | None, input_range: str | None
+) -> tuple[CRNN, str, str]:
+    """A CRNN, its alphabet and its input range, from a checkpoint of ours or a standard CRNN file."""
+    if not is_ours(content):
+        return *upstream.load_crnn(state_dict_in(content), path, alphabet), input_range or "unit"
+    model = unpack(content, path)
+    _refuse_overrides(model, alphabet, input_range)
+    return model.recognizer, model.alphabet, model.input_range
+
+
+def _refuse_overrides(model: Pipeline, alphabet: str | None, input_range: str | None) -> None:
+    for option, given, stored in (
+        ("alphabet", alphabet, model.alphabet),
+        ("input-range", input_range, model.input_range),
+    ):
+        if given not in (None, stored):
+            raise InputError(f"--{option} describes a standard CRNN given as --recognizer; this one stores its own.")
 
 
 def load(
@@ -45,5 +91,22 @@ def load(
     input_range: str | None = None,
     align_corners: bool | None = None,
 ) -> Pipeline:
-    """The server model, in eval mode."""
-    return unpack(torch.load(path or BUNDLED, map_location="cpu", weights_only=True))
+    """The server model, in eval mode: the bundled one, a checkpoint of ours, or the authors' files.
+
+    >>> load("tsrn.pth", recognizer="crnn.pth", input_range="signed")
+    """
+    path = Path(path or BUNDLED)
+    content = read_torch_file(path)
+    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
+        if not is_ours(content):
+            sr = upstream.load_sr(state_dict_in(content), path, align_corners)
+            if recognizer is None:
+                say(f"{path} holds no recognizer, so the bundled one is used. Give yours with --recognizer.")
+        elif recognizer is None:
+            model = unpack(content, path)
+            _refuse_overrides(model, alphabet, input_range)
+            return model
+        else:
+            sr = unpack(content, path).sr
+        source = Path(recognizer or BUNDLED)
+        return Pipeline(sr, *load_recognizer(source, read_torch_file(source), alphabet, input_range)).eval()

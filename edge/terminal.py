@@ -47,3 +47,8 @@ def attached(verbose: bool) -> Iterator[None]:
             os.dup2(nowhere.fileno(), 2)
             stack.enter_context(redirect_stderr(nowhere))
         yield
+
+
+def cell(value: float | None, form: str) -> str:
+    """A figure for a table, or a dash where there is none."""
+    return "-" if value is None else format(value, form)

@@ -45,12 +45,9 @@ class Pipeline(nn.Module):
     def input_range(self) -> str:
         return self.recognizer_input.input_range
 
-    def read(self, sr: Tensor) -> Tensor:
-        return self.recognizer(self.recognizer_input(sr))
-
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         sr = self.sr(image)
-        return sr, self.read(sr)
+        return sr, self.recognizer(self.recognizer_input(sr))
 
     def describe(self) -> dict[str, Any]:
         """All that defines the pipeline but its weights, in plain values."""

@@ -20,16 +20,16 @@ class Preset:
 
 
 MOBILE_SR = {
-    "channels": 32,
+    "channels": 48,
     "stem_kernel": 5,
-    "token_width": 48,
+    "token_width": 64,
     "layers": 2,
-    "heads": 3,
-    "hidden": 96,
+    "heads": 2,
+    "hidden": 128,
     "residual": True,
     "stn_width": 32,
 }
-MOBILE_CRNN = CrnnConfig(channels=(32, 96, 192, 192, 256, 256, 256), hidden=128, batch_norms=tuple(range(7)))
+MOBILE_CRNN = CrnnConfig(channels=(48, 96, 192, 192, 256, 256, 256), hidden=160, batch_norms=tuple(range(7)))
 
 PRESETS = {
     "mobile": Preset("estisr", MOBILE_SR, MOBILE_CRNN, PRINTABLE, "standardized"),

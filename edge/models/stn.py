@@ -16,18 +16,31 @@ def control_points() -> Tensor:
     return torch.cartesian_prod(ys, xs).flip(1)
 
 
-def spline_matrix(size: tuple[int, int]) -> Tensor:
-    """HW x 20: the thin-plate spline as a linear map from the control points' sources to every pixel's source."""
-    anchors = control_points()
+class Spline(nn.Module):
+    """The thin-plate spline: the control points' sources (N x 20 x 2) -> every pixel's source (N x HW x 2).
 
-    def basis(points: Tensor) -> Tensor:
-        squared = (points[:, None] - anchors).square().sum(-1)
-        return torch.cat([torch.xlogy(squared, squared) / 2, torch.ones_like(points[:, :1]), points], 1)
+    Its two constants stay apart, in the authors' order, because float32 rounding here is visible in the image.
+    """
 
-    rows = basis(anchors)
-    system = torch.cat([rows, F.pad(rows[:, POINTS:].T, (0, 3))])
-    pixels = torch.cartesian_prod(*(torch.linspace(0, 1, length, dtype=torch.float64) for length in size)).flip(1)
-    return (basis(pixels) @ torch.linalg.inv(system)[:, :POINTS]).float()
+    def __init__(self, size: tuple[int, int]) -> None:
+        super().__init__()
+        anchors = control_points()
+
+        def basis(points: Tensor) -> Tensor:
+            squared = (points[:, None] - anchors).square().sum(-1)
+            return torch.cat([torch.xlogy(squared, squared) / 2, torch.ones_like(points[:, :1]), points], 1)
+
+        rows = basis(anchors)
+        pixels = torch.cartesian_prod(*(torch.linspace(0, 1, length, dtype=torch.float64) for length in size)).flip(1)
+        self.inverse_kernel = nn.Buffer(
+            torch.cat([rows, F.pad(rows[:, POINTS:].T, (0, 3))]).inverse().float().contiguous()
+        )
+        self.target_coordinate_repr = nn.Buffer(basis(pixels).float())
+
+    def forward(self, points: Tensor) -> Tensor:
+        with torch.autocast(points.device.type, enabled=False):
+            padded = F.pad(points.to(self.inverse_kernel.dtype), (0, 0, 0, 3))
+            return self.target_coordinate_repr @ (self.inverse_kernel @ padded)
 
 
 class Sampler(nn.Module):
@@ -43,8 +56,6 @@ class Sampler(nn.Module):
 
 class SpatialTransformer(nn.Module):
     """Warps N x C x 16 x 64 to `size`. It starts as the identity, so a network trained behind it works without it."""
-
-    spline: Tensor
 
     def __init__(self, channels: int, width: int, size: tuple[int, int], align_corners: bool = True) -> None:
         super().__init__()
@@ -62,9 +73,9 @@ class SpatialTransformer(nn.Module):
         self.stn_fc2 = nn.Linear(hidden, 2 * POINTS)
         self.stn_fc2.load_state_dict({"weight": torch.zeros(2 * POINTS, hidden), "bias": control_points().flatten()})
         self.sampler = Sampler(align_corners)
-        self.register_buffer("spline", spline_matrix(size))
+        self.tps = Spline(size)
 
     def forward(self, image: Tensor) -> Tensor:
-        points = self.stn_fc2(0.1 * self.stn_fc1(self.stn_convnet(image).flatten(1))).unflatten(1, (POINTS, 2))
-        sources = F.linear(points.mT, self.spline).mT.unflatten(1, self.size)
+        points = self.stn_fc2(0.1 * self.stn_fc1(self.stn_convnet(image).flatten(1)))
+        sources = self.tps(points.reshape(-1, POINTS, 2)).reshape(-1, *self.size, 2)
         return self.sampler(image, 2 * sources.clamp(0, 1) - 1)

@@ -21,11 +21,13 @@ class Runtime(Protocol):
         ...
 
 
-def open_model(path: str | Path | None = None, threads: int | None = None, **checkpoint_options: Any) -> Runtime:
-    """Open a checkpoint (the bundled one by default) or an artifact, told apart by the suffix."""
-    if path is None or Path(path).suffix.lower() not in FORMATS:
+def open_model(path: Any = None, threads: int | None = None, **checkpoint_options: Any) -> Runtime:
+    """Open a loaded model, a checkpoint (the bundled one by default) or an artifact, which its suffix tells."""
+    if not isinstance(path, str | Path) or Path(path).suffix.lower() not in FORMATS:
         return import_module("edge.runtimes.torch").open_checkpoint(path, threads, **checkpoint_options)
     if checkpoint_options:
         option = "--" + next(iter(checkpoint_options)).replace("_", "-")
-        raise InputError(f"{option} goes with a checkpoint, and {path} is an artifact. Convert again with {option}.")
+        raise InputError(
+            f"{option} goes with a checkpoint, and {path} is an artifact. Leave it out, or name the checkpoint."
+        )
     return import_module(f"edge.runtimes.{FORMATS[Path(path).suffix.lower()]}").open_artifact(Path(path), threads)

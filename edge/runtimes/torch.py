@@ -1,7 +1,8 @@
 """The server model as a runtime."""
 
+import copy
 import json
-from pathlib import Path
+import platform
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import torch
 
 from edge.checkpoints import load
 from edge.contract import Metadata, Outputs
+from edge.models.architectures import build_sr
 from edge.models.pipeline import Pipeline
 
-BATCH = 32
+BATCH = 16
 
 
 def describe(model: Pipeline, precision: str = "fp32", **versions: str) -> Metadata:
@@ -27,20 +29,37 @@ def describe(model: Pipeline, precision: str = "fp32", **versions: str) -> Metad
     )
 
 
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU ({platform.machine()})"
+
+
 class TorchRuntime:
-    def __init__(self, model: Pipeline) -> None:
-        self.model = model
+    """Runs on a GPU where there is one, in true fp32 unless `tf32`."""
+
+    def __init__(self, model: Pipeline, device: torch.device | None = None, tf32: bool = False) -> None:
+        self.device, self.tf32 = device or best_device(), tf32
+        self.model = copy.deepcopy(model).to(self.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         self.metadata = describe(model)
-        self.engine = f"PyTorch {torch.__version__} on CPU"
+        self.engine = f"PyTorch {torch.__version__} on {device_name(self.device)}"
 
     @torch.inference_mode()
     def run(self, images: np.ndarray) -> Outputs:
-        batches = [self.model(batch) for batch in torch.tensor(images).split(BATCH)]
-        sr, logits = (torch.cat(parts).numpy() for parts in zip(*batches, strict=True))
+        # Of torch's backends, only cuDNN (convolutions and RNNs) uses TF32 by default.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=self.tf32):
+            batches = [self.model(batch.to(self.device)) for batch in torch.tensor(images).contiguous().split(BATCH)]
+        sr, logits = (torch.cat(parts).contiguous().cpu().numpy() for parts in zip(*batches, strict=True))
         return Outputs(sr, logits)
 
 
-def open_checkpoint(path: str | Path | None, threads: int | None, **options: Any) -> TorchRuntime:
+def open_checkpoint(source: Any, threads: int | None, sr: str | None = None, **options: Any) -> TorchRuntime:
+    """`source` is a path or a loaded model. `sr="bicubic"` takes the SR network's place."""
     if threads:
         torch.set_num_threads(threads)
-    return TorchRuntime(load(path, **options))
+    model = source if isinstance(source, Pipeline) else load(source, **options)
+    if sr:
+        model = Pipeline(build_sr(sr), model.recognizer, model.alphabet, model.input_range).eval()
+    return TorchRuntime(model)

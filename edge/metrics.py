@@ -1,0 +1,52 @@
+"""The papers' measures."""
+
+import math
+import unicodedata
+from functools import cache
+
+import numpy as np
+
+
+def normalized(text: str) -> str:
+    """What the protocol compares: lower case, letters and digits only. Letters of other scripts count too."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFC", text).lower()))
+
+
+def comparable(text: str, alphabet: str) -> str:
+    """`normalized`, less the non-ASCII letters where the alphabet has none: the papers drop those as well."""
+    text = normalized(text)
+    return "".join(filter(str.isascii, text)) if alphabet.isascii() else text
+
+
+def is_correct(text: str, label: str, alphabet: str) -> bool:
+    return comparable(text, alphabet) == comparable(label, alphabet)
+
+
+def is_exact(text: str, label: str) -> bool:
+    """Right with case and punctuation as well. Spaces do not count."""
+    return text.replace(" ", "") == label.replace(" ", "")
+
+
+def psnr_db(mean_squared_error: float) -> float:
+    return -10 * math.log10(mean_squared_error) if mean_squared_error else math.inf
+
+
+@cache
+def _window(length: int) -> np.ndarray:
+    """An 11-tap Gaussian of sigma 1.5 along one axis, with zero padding, as a matrix."""
+    offsets = np.abs(np.subtract.outer(np.arange(length), np.arange(length)))
+    taps = np.exp(-(np.arange(-5, 6) ** 2) / 4.5)
+    return (np.exp(-(offsets**2) / 4.5) * (offsets <= 5) / taps.sum()).astype(np.float32)
+
+
+def ssim(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The SSIM of each pair of N x C x H x W images, borders included."""
+
+    def local_mean(image: np.ndarray) -> np.ndarray:
+        return _window(image.shape[2]) @ image @ _window(image.shape[3])
+
+    mean_a, mean_b = local_mean(first), local_mean(second)
+    product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
+    covariance, variances = local_mean(first * second) - product, local_mean(first**2 + second**2) - squares
+    c1, c2 = 0.01**2, 0.03**2
+    return ((2 * product + c1) * (2 * covariance + c2) / ((squares + c1) * (variances + c2))).mean((1, 2, 3))

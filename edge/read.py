@@ -1,0 +1,73 @@
+"""Read word crops. Prints path<TAB>text<TAB>confidence, a line for each.
+
+example:
+  python -m edge.read crop.png more-crops/ --model artifacts/mobile-int8.pte --save-sr sharpened
+"""
+
+import argparse
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edge import cli
+from edge.errors import InputError
+from edge.files import atomic
+
+
+@dataclass
+class Readings:
+    results: list[dict[str, object]] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+
+
+def sr_paths(images: list[str], folder: Path) -> dict[str, Path]:
+    """A PNG in `folder` for each image. Equal names get a number, and no input is written over."""
+    taken = {str(Path(image).resolve()).lower() for image in images}
+    paths, repeats = {}, dict.fromkeys((Path(image).stem for image in images), 1)
+    for image in dict.fromkeys(images):
+        stem = Path(image).stem
+        path = folder / f"{stem}.png"
+        while str(path.resolve()).lower() in taken:
+            repeats[stem] += 1
+            path = folder / f"{stem}-{repeats[stem]}.png"
+        taken.add(str(path.resolve()).lower())
+        paths[image] = path
+    return paths
+
+
+def main(args: argparse.Namespace) -> Readings:
+    import numpy as np
+
+    from edge import ctc
+    from edge.data.datasets import Entry, decode, in_batches
+    from edge.data.images import images_in, to_float, to_picture
+    from edge.runtimes import open_model
+    from edge.terminal import track
+
+    names = [str(p) for given in args.images for p in (images_in(Path(given)) if Path(given).is_dir() else [given])]
+    if not names:
+        raise InputError(f"there are no images in {', '.join(args.images)}.")
+    runtime = open_model(args.model, args.threads, **cli.checkpoint_options(args))
+    outputs = sr_paths(names, args.save_sr) if args.save_sr else {}
+    result = Readings()
+    for batch in in_batches(decode((Entry(name, Path(name)) for name in track(names, "Reading")), result.unreadable)):
+        sr, logits = runtime.run(to_float(np.stack([sample.image for sample in batch])))
+        for index, (text, confidence) in enumerate(ctc.decode(logits, runtime.metadata.alphabet)):
+            name = batch[index].name
+            if outputs:
+                if sr is None:
+                    raise InputError(f"{args.model} is text-only, so --save-sr has nothing to save.")
+                with atomic(outputs[name]) as draft:
+                    to_picture(sr[index]).save(draft)
+            print(f"{name}\t{text}\t{confidence:.4f}")
+            result.results.append({"path": name, "text": text, "confidence": confidence})
+    return result
+
+
+if __name__ == "__main__":
+    command = cli.parser("edge.read", __doc__)
+    command.add_argument("images", nargs="+", metavar="IMAGE", help="a crop of one word, or a folder of them")
+    command.add_argument("--model", type=Path, help="a checkpoint or an artifact (default: the bundled model)")
+    command.add_argument("--save-sr", type=Path, metavar="DIR", help="write the enlarged images here")
+    command.add_argument("--threads", type=cli.positive_int, help="default: the runtime's own choice")
+    cli.add_checkpoint_options(command)
+    cli.run(command, main)

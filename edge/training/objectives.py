@@ -1,0 +1,112 @@
+"""The two things that the loop can train: the pipeline, and a guide. Each maps a batch to named losses."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edge import checkpoints, evaluation
+from edge.data.datasets import Sample, in_batches
+from edge.data.texts import MAX_LENGTH, encode, in_alphabet
+from edge.models.pipeline import Pipeline
+from edge.runtimes.torch import TorchRuntime
+from edge.training.feed import Batch
+from edge.training.guide import Guide, content_loss, spelt
+from edge.training.losses import ctc_loss, guided_losses, loose_classes
+from edge.training.plan import Plan
+
+Validation = dict[str, list[Sample]]
+
+
+class PipelineObjective(nn.Module):
+    def __init__(self, model: Pipeline, plan: Plan, guide: Guide | None) -> None:
+        super().__init__()
+        self.network, self.plan, self.alphabet = model, plan, model.alphabet
+        self.guide = guide.requires_grad_(False) if guide else None
+        self.merged = nn.Buffer(loose_classes(model.alphabet), persistent=False)
+        model.recognizer.requires_grad_(plan.ctc == "joint")
+        self.has_sr = next(model.sr.parameters(), None) is not None
+        self.enlarge = torch.compile(model.sr.forward, disable=not (plan.compile and self.has_sr))
+        self.columns = torch.compile(model.recognizer.columns, disable=not plan.compile)
+
+    def train(self, mode: bool = True) -> "PipelineObjective":
+        super().train(mode)
+        if self.guide:
+            self.guide.eval()
+        if self.plan.ctc != "joint":  # only the norms: cuDNN's LSTM has no backward pass in eval mode
+            self.network.recognizer.cnn.eval()
+        return self
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        lr = batch.lr
+        if self.network.sr.stn is not None and batch.pairs:
+            with torch.autocast(lr.device.type, enabled=False):  # bf16 cannot place a point within a pixel
+                lr = torch.cat([self.network.sr.stn(lr[: batch.pairs]), lr[batch.pairs :]])
+        sr = self.enlarge(lr).float()
+        losses = {"pixel": F.mse_loss(sr, batch.hr)} if self.has_sr else {}
+        if self.guide:
+            losses |= guided_losses(self.guide, sr, batch.hr, batch.classes)
+        losses = {name: self.plan.image_weight * loss for name, loss in losses.items()}
+        if self.plan.ctc != "off":
+            columns = self.columns(self.network.recognizer_input(sr))
+            with torch.autocast(lr.device.type, enabled=False):  # cuDNN would run the LSTM in fp16, not bf16
+                logits = self.network.recognizer.rnn(columns.float())
+            losses["ctc"] = ctc_loss(logits, batch.classes, batch.loose, self.merged)
+        return losses
+
+    def validate(self, validation: Validation) -> dict[str, float]:
+        """Figures by name; `score` chooses the best checkpoint."""
+        runtime = TorchRuntime(self.network, self.merged.device)
+        splits = {name: evaluation.score(runtime, samples) for name, samples in validation.items()}
+        overall = evaluation.average(list(splits.values()))
+        figures = {f"{name} accuracy": split.accuracy for name, split in splits.items() if len(splits) > 1}
+        figures |= {
+            "accuracy": overall.accuracy,
+            "exact": overall.exact_accuracy,
+            "psnr": overall.psnr,
+            "ssim": overall.ssim,
+        }
+        figures["score"] = (overall.accuracy or 0) + (overall.psnr or 0) / 100  # a decibel is worth a point
+        return {name: value for name, value in figures.items() if value is not None}
+
+    def pack(self) -> dict[str, Any]:
+        return checkpoints.pack(self.network)
+
+
+class GuideObjective(nn.Module):
+    """Teaches a guide to read sharp images."""
+
+    def __init__(self, guide: Guide, alphabet: str) -> None:
+        super().__init__()
+        self.guide, self.alphabet = guide, alphabet
+
+    @property
+    def network(self) -> nn.Module:
+        return self.guide.network
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        targets = self.guide.targets(batch.classes)
+        return {"content": content_loss(self.guide(batch.hr, targets)[0], targets)}
+
+    @torch.no_grad()
+    def validate(self, validation: Validation) -> dict[str, float]:
+        self.eval()
+        device, right = self.guide.spellings.device, []
+        for batch in in_batches(sample for samples in validation.values() for sample in samples):
+            # A sample with no sharp twin has only its small image to show.
+            images = np.stack([s.image.repeat(2, 1).repeat(2, 2) if s.hr is None else s.hr for s in batch])
+            texts = [in_alphabet(sample.label or "", self.alphabet)[:MAX_LENGTH] for sample in batch]
+            targets = self.guide.targets(torch.tensor(encode(texts, self.alphabet, MAX_LENGTH), device=device))
+            logits, _ = self.guide(torch.tensor(images, device=device) / 255, targets)
+            right += ((logits.argmax(2) == targets) | ~spelt(targets)).all(1)[targets[:, 0] > 0].tolist()
+        self.train()
+        accuracy = sum(right) / max(len(right), 1)
+        return {"accuracy": accuracy, "score": accuracy}
+
+    def pack(self) -> dict[str, Any]:
+        return self.guide.pack()
+
+
+Objective = PipelineObjective | GuideObjective

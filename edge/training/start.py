@@ -1,0 +1,96 @@
+"""From a plan to the thing that is trained."""
+
+import torch
+from torch import nn
+
+from edge import checkpoints
+from edge.contract import PRINTABLE
+from edge.errors import InputError
+from edge.models.estisr import ESTISR
+from edge.models.pipeline import Pipeline
+from edge.models.presets import PRESETS, create
+from edge.models.transformer import SIZES
+from edge.training.guide import Guide, load_guide
+from edge.training.objectives import GuideObjective, Objective, PipelineObjective
+from edge.training.plan import Plan
+from edge.weights import read_torch_file
+
+GUIDE_UNITS = {"text-focused": "characters", "stroke-focused": "strokes"}
+
+
+@torch.no_grad()
+def with_alphabet(model: Pipeline, alphabet: str) -> Pipeline:
+    """Give the recognizer a classifier for `alphabet`, keeping what it knows of the characters that stay."""
+    stage = model.recognizer.rnn[-1]
+    old = stage.get_submodule("embedding")
+    assert isinstance(old, nn.Linear)
+    new = nn.Linear(old.in_features, len(alphabet) + 1)
+    new.bias.fill_(old.bias.median())
+    known = [(0, 0)] + [(i, model.alphabet.index(c) + 1) for i, c in enumerate(alphabet, 1) if c in model.alphabet]
+    for row, source in known:
+        new.weight[row], new.bias[row] = old.weight[source], old.bias[source]
+    stage.add_module("embedding", new)
+    return Pipeline(model.sr, model.recognizer, alphabet, model.input_range)
+
+
+def _untrained(plan: Plan, preset: str) -> Pipeline:
+    switches = {
+        "expansion": plan.expansion,
+        "shrinking": False if plan.plain_attention else None,
+        "denoise": plan.denoise or None,
+    }
+    settings = {name: value for name, value in switches.items() if value is not None}
+    architecture = PRESETS[preset].architecture if preset in PRESETS else None
+    if settings and architecture != "estisr":
+        raise InputError(
+            "--expansion, --plain-attention and --denoise shape a new ESTISR: add --preset mobile or paper."
+        )
+    if architecture in ("tsrn", "tbsrn", "srresnet"):
+        settings["stn"] = True
+    model = create(preset, plan.alphabet, **settings)
+    if isinstance(model.sr, ESTISR) and model.sr.config.residual:  # start as plain bicubic, which harms no recognizer
+        for parameter in model.sr.upsampler[1].parameters():
+            nn.init.zeros_(parameter)
+    return model
+
+
+def starting_model(plan: Plan) -> Pipeline:
+    if plan.preset and plan.checkpoint:
+        raise InputError("give a checkpoint to continue from or a --preset to start afresh, not both.")
+    if plan.preset or plan.expansion is not None or plan.plain_attention or plan.denoise:
+        model = _untrained(plan, plan.preset or "")
+    else:
+        model = checkpoints.load(plan.checkpoint, align_corners=plan.align_corners)
+    if plan.recognizer:
+        content = read_torch_file(plan.recognizer)
+        # For a standard CRNN file, --alphabet says what it reads already.
+        described = None if checkpoints.is_ours(content) else plan.alphabet
+        model = Pipeline(model.sr, *checkpoints.load_recognizer(plan.recognizer, content, described, plan.input_range))
+    elif plan.input_range:
+        model = Pipeline(model.sr, model.recognizer, model.alphabet, plan.input_range)
+    if plan.alphabet in (None, model.alphabet):
+        return model
+    if plan.ctc != "joint":
+        raise InputError("a new --alphabet needs the recognizer trained: use --ctc joint.")
+    return with_alphabet(model, plan.alphabet or "")
+
+
+def objective_for(plan: Plan) -> Objective:
+    torch.manual_seed(plan.seed)
+    if plan.alphabet and len(set(plan.alphabet)) < len(plan.alphabet):
+        raise InputError("--alphabet repeats a character. Give each once.")
+    if plan.pretrain_guide:
+        alphabet = plan.alphabet or PRINTABLE
+        return GuideObjective(Guide(SIZES[plan.guide_size], plan.pretrain_guide, alphabet, plan.stroke_table), alphabet)
+    model, units = starting_model(plan), GUIDE_UNITS.get(plan.loss)
+    guide = load_guide(plan.guide, model.alphabet, plan.stroke_table) if plan.guide else None
+    if units != (guide.units if guide else None):
+        raise InputError(
+            f"--loss {plan.loss} needs a --guide that reads {units}. Make one with --pretrain-guide {units}."
+            if units
+            else "--guide is used by --loss text-focused and stroke-focused only."
+        )
+    objective = PipelineObjective(model, plan, guide)
+    if not objective.has_sr and plan.ctc != "joint":
+        raise InputError("with no SR network and a frozen recognizer there is nothing to train: use --ctc joint.")
+    return objective

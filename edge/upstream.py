@@ -1,0 +1,116 @@
+"""The files that the TextZoom family's own code saves: TSRN, TBSRN, SRResNet, SRCNN and the standard CRNN."""
+
+import re
+from pathlib import Path
+
+from torch import Tensor
+
+from edge.contract import ALPHANUMERIC
+from edge.errors import InputError
+from edge.models.architectures import SrNetwork, build_sr
+from edge.models.crnn import CRNN, CrnnConfig
+from edge.weights import fill, is_zip
+
+Weights = dict[str, Tensor]
+
+# In this order: TATT and TPGSR share most names with TSRN, and so does TBSRN.
+SIGNATURES = {
+    "crnn": r"cnn\.conv0\.",
+    "text prior": r"infoGen\.",
+    "tbsrn": r"block\d+\.feature_enhancer\.",
+    "tsrn": r"block\d+\.gru1\.",
+    "srresnet": r"block\d+\.prelu\.",
+    "srcnn": r"conv3\.weight$",
+}
+# Present in the authors' files, and never used by the networks at inference.
+UNUSED = re.compile(
+    r".*num_batches_tracked|.*compress_attention_linear\..*|tps\..*|stn_head\..*|(conv|bn)\..*|block\d+\.gru[12]\..*"
+)
+
+
+def recognize(weights: Weights, path: Path) -> str:
+    kind = next((kind for kind, mark in SIGNATURES.items() if any(re.match(mark, name) for name in weights)), None)
+    if kind == "text prior":
+        raise InputError(f"{path} is a TATT or TPGSR model, which needs a text prior network. Those are not supported.")
+    if kind is None:
+        raise InputError(
+            f"{path} is not a checkpoint of ours, nor a TSRN, TBSRN, SRResNet, SRCNN or CRNN as its authors save it "
+            f"(its weights begin {', '.join(list(weights)[:3]) or 'nowhere'})."
+        )
+    return kind
+
+
+def _size(weights: Weights, name: str, axis: int, path: Path) -> int:
+    if name not in weights or weights[name].ndim <= axis:
+        raise InputError(f"{path} lacks the weight {name}, or has it misshapen. Save the whole network again.")
+    return weights[name].shape[axis]
+
+
+def _refuse_leftovers(weights: Weights, used: set[str], path: Path) -> None:
+    if extra := [name for name in weights if name not in used and not UNUSED.fullmatch(name)]:
+        raise InputError(f"{path} has the weight {extra[0]}, which the standard network lacks: it is a variant.")
+
+
+def load_sr(weights: Weights, path: Path, align_corners: bool | None) -> SrNetwork:
+    kind = recognize(weights, path)
+    if kind == "crnn":
+        raise InputError(f"{path} is a CRNN. Give the SR network as the checkpoint, and this file as --recognizer.")
+    weights = dict(weights)
+    if kind == "srcnn":
+        settings = {"mask": _size(weights, "conv1.weight", 1, path) == 4} | _sampler(weights, path, align_corners)
+        last, renames = "conv3", {r"enlarge\.stn_": "stn_head.stn_", r"enlarge\.tps": "tps"}
+    else:
+        # The STN only aligned the training pairs, so it stays behind.
+        tail = max(int(number[1]) for name in weights if (number := re.match(r"block(\d{1,2})\.", name)))
+        settings = {"mask": _size(weights, "block1.0.weight", 1, path) == 4, "blocks": tail - 3}  # type: ignore[dict-item]
+        last = f"block{tail}.1"
+        renames = {
+            r"stem\.": "block1.",
+            **{rf"blocks\.{index}\.(branch\.)?": f"block{index + 2}." for index in range(tail - 3)},
+            r"merge\.": f"block{tail - 1}.",
+            r"upsampler\.widen": f"block{tail}.0.conv",
+            r"upsampler\.activation": f"block{tail}.0.prelu",
+            r"upsampler\.paint": last,
+        }
+    if settings["mask"]:  # nothing reads the mask that such a network also predicts
+        weights |= {name: weights[name][:3] for name in (f"{last}.weight", f"{last}.bias") if name in weights}
+    network = build_sr(kind, **settings)
+    names = {name: name for name in network.state_dict()}
+    for ours, theirs in renames.items():
+        names |= {name: re.sub(ours, theirs, name, count=1) for name in names if re.match(ours, name)}
+    fill(network, weights, path, names)
+    _refuse_leftovers(weights, set(names.values()), path)
+    return network
+
+
+def _sampler(weights: Weights, path: Path, align_corners: bool | None) -> dict[str, bool]:
+    """The settings of an SRCNN's spatial transformer."""
+    if not any(name.startswith(("tps.", "stn_head.")) for name in weights):
+        return {}
+    if align_corners is None and not is_zip(path):
+        raise InputError(
+            f"{path} is an SRCNN with a sampler, from a torch so old that align_corners may have been true or false. "
+            "Give --align-corners if it was trained on torch 1.2 or older, and --no-align-corners otherwise."
+        )
+    return {"stn": True, "align_corners": bool(align_corners)}
+
+
+def load_crnn(weights: Weights, path: Path, alphabet: str | None) -> tuple[CRNN, str]:
+    if (kind := recognize(weights, path)) != "crnn":
+        raise InputError(f"{path} is an SR network ({kind}). Give it as the checkpoint, and the CRNN as --recognizer.")
+    classes, characters = _size(weights, "rnn.1.embedding.weight", 0, path), alphabet or ALPHANUMERIC
+    if classes != len(characters) + 1:
+        raise InputError(
+            f"{path} has {classes} classes, so a blank and {classes - 1} characters, but the "
+            f"{'given' if alphabet else 'default'} alphabet has {len(characters)}. Give its characters with --alphabet."
+        )
+    if _size(weights, "cnn.conv0.weight", 1, path) != 1:
+        raise InputError(f"{path}: cnn.conv0.weight takes colour, but the standard CRNN takes one grey channel.")
+    config = CrnnConfig(
+        channels=tuple(_size(weights, f"cnn.conv{index}.bias", 0, path) for index in range(7)),
+        hidden=_size(weights, "rnn.0.rnn.weight_hh_l0", 1, path),
+    )
+    network = CRNN(config, classes)
+    fill(network, weights, path)
+    _refuse_leftovers(weights, set(network.state_dict()), path)
+    return network, characters
