@@ -11,7 +11,13 @@ from converters.quantization import OPS
 QUANTIZE, DEQUANTIZE = OPS.quantize_per_tensor.default, OPS.dequantize_per_tensor.default
 _aten = torch.ops.aten
 # These only move or pick values, so rounding before them equals rounding after them.
-MOVERS = (_aten.reshape.default, _aten.transpose.int, _aten.permute.default, _aten.flatten.using_ints, _aten.max_pool2d.default)
+MOVERS = (
+    _aten.reshape.default,
+    _aten.transpose.int,
+    _aten.permute.default,
+    _aten.flatten.using_ints,
+    _aten.max_pool2d.default,
+)
 
 
 def _source(node: Node) -> Node:

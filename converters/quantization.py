@@ -12,29 +12,33 @@ from itertools import pairwise
 import torch
 import torch.ao.quantization.fx._decomposed  # registers the operators
 from torch import Tensor, nn
-from torch.func import functional_call
+from torch.nn import functional as F
+
+from converters.calibration import Range, Ranges
 
 OPS = torch.ops.quantized_decomposed
 INT8 = (-128, 127, torch.int8)
-CALIBRATION_BATCH = 16
-Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """What a runtime's int8 kernels can do."""
+
     weight_limit: int = 127
-    activations: tuple[type[nn.Module], ...] = ()  # those that the runtime can run on int8, straight after a layer
-    float_linear_outputs: bool = False  # the runtime has a product of two int8 tensors that gives floats
-    dynamic_under: str | None = None  # linears under this module find each row's range at run time
+    weights_only: bool = False
+    activations: tuple[type[nn.Module], ...] = ()  # beside ReLU, those that it runs on a layer's int8 output
+    float_linear_outputs: bool = False  # it has a product of int8 tensors that gives floats
+    dynamic: tuple[str, ...] = ()  # linears with one of these in their name find their input's range at run time
+    never: tuple[str, ...] = ()  # layers with one of these in their name stay in float
 
 
 class Grid(nn.Module):
     """Rounds a tensor to 256 values that span a range."""
 
-    def __init__(self, low: float, high: float) -> None:
+    def __init__(self, span: Range) -> None:
         super().__init__()
-        low, high = min(low, 0.0), max(high, 0.0)
-        self.scale = float(torch.tensor(max(high - low, 1e-5) / 255))
+        low, high = min(span[0], 0.0), max(span[1], 0.0)
+        self.scale = float(torch.tensor(max(high - low, 1e-3) / 255))
         self.zero_point = round(-128 - low / self.scale)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -49,50 +53,40 @@ class DynamicGrid(nn.Module):
 
 
 class Int8Layer(nn.Module):
-    """A convolution or linear with int8 weights, scaled per output channel, between two grids."""
+    """A convolution or linear whose weights are int8, scaled per output channel, with rounding before and after."""
 
-    def __init__(self, layer: nn.Module, limit: int, before: nn.Module, after: nn.Module) -> None:
+    def __init__(self, layer: nn.Conv2d | nn.Linear, limit: int, before: nn.Module, after: nn.Module) -> None:
         super().__init__()
-        weight = layer.get_parameter("weight").detach()
-        scales = weight.flatten(1).abs().amax(1).clamp(min=1e-4) / limit
-        self.scales, self.zero_points = nn.Buffer(scales), nn.Buffer(torch.zeros(len(scales), dtype=torch.int64))
-        self.codes = nn.Buffer(OPS.quantize_per_channel(weight, scales, self.zero_points, 0, -127, 127, torch.int8))
-        self.before, self.layer, self.after = before, layer, after
-        layer.register_parameter("weight", None)
+        weight = layer.weight.detach()
+        self.scales = nn.Buffer(weight.flatten(1).abs().amax(1).clamp(min=1e-6) / limit)
+        if isinstance(before, Grid) and layer.bias is not None:  # the bias has to fit in 32 bits at the product's scale
+            self.scales = torch.maximum(self.scales, layer.bias.detach().abs() / before.scale / 2**30)
+        self.zero_points = nn.Buffer(torch.zeros(len(weight), dtype=torch.int8))
+        self.codes = nn.Buffer(
+            OPS.quantize_per_channel(weight, self.scales, self.zero_points, 0, -127, 127, torch.int8)
+        )
+        self.bias, self.before, self.after = layer.bias, before, after
+        self.padding = layer.padding if isinstance(layer, nn.Conv2d) else None
 
     def forward(self, x: Tensor) -> Tensor:
+        x = self.before(x)
         weight = OPS.dequantize_per_channel(self.codes, self.scales, self.zero_points, 0, -127, 127, torch.int8)
-        if isinstance(self.layer, nn.Conv2d):
-            return self.after(self.layer._conv_forward(self.before(x), weight, self.layer.bias))
-        return self.after(nn.functional.linear(self.before(x), weight, self.layer.bias))
+        return self.after(
+            F.linear(x, weight, self.bias)
+            if self.padding is None
+            else F.conv2d(x, weight, self.bias, padding=self.padding)
+        )
 
 
-def weighted_layers(model: nn.Module) -> dict[str, nn.Module]:
-    return {name: module for name, module in model.named_modules() if isinstance(module, nn.Conv2d | nn.Linear)}
+def quantizable(model: nn.Module, recipe: Recipe) -> dict[str, nn.Conv2d | nn.Linear]:
+    return {
+        name: module
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Conv2d | nn.Linear) and not any(part in name for part in recipe.never)
+    }
 
 
-@torch.no_grad()
-def calibrate(model: nn.Module, images: Tensor) -> dict[str, tuple[Range, Range]]:
-    """The range of each leaf module's input and of its output."""
-    seen: dict[str, Tensor] = {}
-
-    def watch(name: str, module: nn.Module) -> torch.utils.hooks.RemovableHandle:
-        def record(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-            extremes = torch.stack([-inputs[0].amin(), inputs[0].amax(), -output.amin(), output.amax()])
-            seen[name] = torch.maximum(seen.get(name, extremes), extremes)
-
-        return module.register_forward_hook(record)
-
-    kinds = (nn.Conv2d, nn.Linear, nn.ReLU, nn.LeakyReLU, nn.ELU)
-    hooks = [watch(name, module) for name, module in model.named_modules() if isinstance(module, kinds)]
-    for batch in images.split(CALIBRATION_BATCH):
-        model(batch)
-    for hook in hooks:
-        hook.remove()
-    return {name: ((-e[0].item(), e[1].item()), (-e[2].item(), e[3].item())) for name, e in seen.items()}
-
-
-def quantize(model, ranges, recipe: Recipe, keep_float: Collection[str] = ()) -> nn.Module:
+def quantize(model: nn.Module, ranges: Ranges, recipe: Recipe, keep_float: Collection[str] = ()) -> nn.Module:
     model = copy.deepcopy(model)
     following = {
         f"{prefix}.{first}": f"{prefix}.{second}"
@@ -100,20 +94,23 @@ def quantize(model, ranges, recipe: Recipe, keep_float: Collection[str] = ()) ->
         if isinstance(layers, nn.Sequential)
         for first, second in pairwise(name for name, _ in layers.named_children())
     }
-    for name, layer in weighted_layers(model).items():
-        if name in keep_float or name not in ranges:
-            continue
-        before: nn.Module = Grid(*ranges[name][0])
-        after: nn.Module = Grid(*ranges[name][1])
-        is_linear = isinstance(layer, nn.Linear)
+
+    def rounding(name: str, is_linear: bool) -> tuple[nn.Module, nn.Module]:
+        if recipe.weights_only:
+            return nn.Identity(), nn.Identity()
+        if is_linear and any(part in name for part in recipe.dynamic):
+            return DynamicGrid(), nn.Identity()
+        before, after = Grid(ranges.inputs[name]), Grid(ranges.outputs[name])
         activation = model.get_submodule(following[name]) if name in following else None
-        if is_linear and recipe.dynamic_under and name.startswith(recipe.dynamic_under):
-            before, after = DynamicGrid(), nn.Identity()
-        elif isinstance(activation, (nn.ReLU, *recipe.activations)):
-            clamped = nn.Identity() if isinstance(activation, nn.ReLU) else after
-            after = nn.Sequential(clamped, activation, Grid(*ranges[following[name]][1]))
+        if isinstance(activation, (nn.ReLU, *recipe.activations)):
             model.set_submodule(following[name], nn.Identity())
-        elif is_linear and recipe.float_linear_outputs:
-            after = nn.Identity()
-        model.set_submodule(name, Int8Layer(layer, recipe.weight_limit, before, after))
+            # A ReLU is only the range of the layer's own output; any other is an int8 operator of its own.
+            first = [] if isinstance(activation, nn.ReLU) else [after]
+            return before, nn.Sequential(*first, activation, Grid(ranges.outputs[following[name]]))
+        return before, nn.Identity() if is_linear and recipe.float_linear_outputs else after
+
+    for name, layer in quantizable(model, recipe).items():
+        if name not in keep_float:
+            before, after = rounding(name, isinstance(layer, nn.Linear))
+            model.set_submodule(name, Int8Layer(layer, recipe.weight_limit, before, after))
     return model

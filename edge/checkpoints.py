@@ -9,6 +9,7 @@ from edge import upstream
 from edge.contract import ASSETS
 from edge.errors import InputError
 from edge.files import atomic
+from edge.input_range import default_input_range
 from edge.models.architectures import build_sr
 from edge.models.crnn import CRNN, CrnnConfig
 from edge.models.pipeline import Pipeline
@@ -68,7 +69,8 @@ def load_recognizer(
 ) -> tuple[CRNN, str, str]:
     """A CRNN, its alphabet and its input range, from a checkpoint of ours or a standard CRNN file."""
     if not is_ours(content):
-        return *upstream.load_crnn(state_dict_in(content), path, alphabet), input_range or "unit"
+        crnn, alphabet = upstream.load_crnn(state_dict_in(content), path, alphabet)
+        return crnn, alphabet, input_range or default_input_range(crnn, alphabet, path)
     model = unpack(content, path)
     _refuse_overrides(model, alphabet, input_range)
     return model.recognizer, model.alphabet, model.input_range

@@ -43,6 +43,22 @@ def add_checkpoint_options(command: argparse.ArgumentParser) -> None:
     )
 
 
+def add_server_options(command: argparse.ArgumentParser) -> None:
+    """The options of the commands that compare an artifact with the server model."""
+    add = command.add_argument
+    add(
+        "--reference",
+        type=Path,
+        metavar="FILE",
+        help="the server's recorded outputs (default: those beside the artifact)",
+    )
+    add("--checkpoint", type=Path, metavar="CKPT", help="run the server model now, on a GPU if there is one")
+    add("--data", type=Path, help="judge on these images (default: our synthetic samples)")
+    add("--samples", type=positive_int, metavar="N", help="use at most this many of them")
+    add("--html", type=Path, metavar="FILE", help="write a self-contained report")
+    add_checkpoint_options(command)
+
+
 def checkpoint_options(args: argparse.Namespace) -> dict[str, Any]:
     """The checkpoint options that the user gave, as keyword arguments of `edge.load`."""
     names = ("recognizer", "alphabet", "input_range", "align_corners")
@@ -66,10 +82,12 @@ def positive_float(text: str) -> float:
 
 
 def to_json(result: Any) -> str:
-    """Strict JSON of a dataclass or dict: NaN and infinity become null, paths become strings."""
+    """Strict JSON of a result: NaN and infinity become null, and fields left out of its repr (pictures) stay out."""
 
     def plain(value: Any) -> Any:
-        return dataclasses.asdict(value) if hasattr(value, "__dataclass_fields__") else str(value)
+        if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
+        return vars(value) if isinstance(value, argparse.Namespace) else str(value)
 
     finite = json.loads(json.dumps(result, default=plain), parse_constant=lambda _: None)
     return json.dumps(finite, indent=2) + "\n"

@@ -1,11 +1,14 @@
 """What every form of the pipeline agrees on: sizes, alphabets, outputs and metadata. Imports no torch."""
 
 import string
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+from edge.errors import InputError
 
 LR_SIZE = (16, 64)  # height, width
 SR_SIZE = (32, 128)
@@ -19,9 +22,9 @@ ARTIFACT_VERSION = "1"
 
 
 class Outputs(NamedTuple):
-    """A batch's results: `sr` is N x 3 x 32 x 128 (None from a text-only artifact) and `logits` N x T x C."""
+    """A batch's results: `sr` is N x 3 x 32 x 128 and `logits` N x T x C."""
 
-    sr: np.ndarray | None
+    sr: np.ndarray
     logits: np.ndarray
 
 
@@ -35,4 +38,16 @@ class Metadata:
     input_range: str  # what the recognizer is fed, inside the artifact
     architecture: str  # both networks' configurations, as JSON
     versions: str  # tool -> version, as JSON
+    calibration: str = ""  # the calibration samples' digests, so that no check uses those samples
+    float_layers: str = ""  # the layers of an int8 artifact that parity kept in float
     format_version: str = ARTIFACT_VERSION
+
+    @classmethod
+    def read(cls, stored: Mapping[str, str], path: Path) -> "Metadata":
+        if (version := stored.get("format_version", ARTIFACT_VERSION)) != ARTIFACT_VERSION:
+            raise InputError(f"{path} is in artifact format {version}, not {ARTIFACT_VERSION}. Upgrade estisr-edge.")
+        if missing := [field.name for field in fields(cls) if field.name not in stored]:
+            raise InputError(f"{path} lacks the metadata {missing[0]!r}. Make it with `python -m converters`.")
+        if stored["precision"] not in ("fp32", "fp16", "int8"):
+            raise InputError(f"{path} has the unknown precision {stored['precision']!r}. Convert it again.")
+        return cls(**{field.name: stored[field.name] for field in fields(cls)})

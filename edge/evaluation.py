@@ -7,7 +7,7 @@ import numpy as np
 from rich.table import Table
 
 from edge import ctc, metrics
-from edge.data.datasets import Entry, Sample, decode, in_batches
+from edge.data.datasets import Entry, Sample, decode, in_batches, stacked
 from edge.data.images import to_float
 from edge.errors import InputError
 from edge.runtimes import Runtime
@@ -52,13 +52,13 @@ def score(runtime: Runtime, samples: Iterable[Sample]) -> Scores:
     similarities: list[float] = []
     for batch in in_batches(samples):
         count += len(batch)
-        sr, logits = runtime.run(to_float(np.stack([sample.image for sample in batch])))
+        sr, logits = runtime.run(stacked(batch))
         for sample, (text, _) in zip(batch, ctc.decode(logits, alphabet), strict=True):
             if sample.label is not None:
                 correct.append(metrics.is_correct(text, sample.label, alphabet))
                 exact.append(metrics.is_exact(text, sample.label))
         pairs = {index: sample.hr for index, sample in enumerate(batch) if sample.hr is not None}
-        if pairs and sr is not None:
+        if pairs:
             sr, hr = sr[list(pairs)], to_float(np.stack(list(pairs.values())))
             errors.extend(np.square(sr - hr).mean((1, 2, 3), dtype=float).tolist())
             similarities.extend(metrics.ssim(sr, hr).tolist())

@@ -35,11 +35,9 @@ def sr_paths(images: list[str], folder: Path) -> dict[str, Path]:
 
 
 def main(args: argparse.Namespace) -> Readings:
-    import numpy as np
-
     from edge import ctc
-    from edge.data.datasets import Entry, decode, in_batches
-    from edge.data.images import images_in, to_float, to_picture
+    from edge.data.datasets import Entry, decode, in_batches, stacked
+    from edge.data.images import images_in, to_picture
     from edge.runtimes import open_model
     from edge.terminal import track
 
@@ -50,12 +48,10 @@ def main(args: argparse.Namespace) -> Readings:
     outputs = sr_paths(names, args.save_sr) if args.save_sr else {}
     result = Readings()
     for batch in in_batches(decode((Entry(name, Path(name)) for name in track(names, "Reading")), result.unreadable)):
-        sr, logits = runtime.run(to_float(np.stack([sample.image for sample in batch])))
+        sr, logits = runtime.run(stacked(batch))
         for index, (text, confidence) in enumerate(ctc.decode(logits, runtime.metadata.alphabet)):
             name = batch[index].name
             if outputs:
-                if sr is None:
-                    raise InputError(f"{args.model} is text-only, so --save-sr has nothing to save.")
                 with atomic(outputs[name]) as draft:
                     to_picture(sr[index]).save(draft)
             print(f"{name}\t{text}\t{confidence:.4f}")

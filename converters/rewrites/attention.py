@@ -1,11 +1,17 @@
 """Attention as plain batched matrix products, with no broadcasting inside a product."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
-from converters.rewrites.layers import linear
+from converters.rewrites.layers import as_linear, scaled
+from edge.contract import LR_SIZE
 from edge.models.attention import DENOMINATOR_FLOOR, ShrinkingAttention, SoftmaxAttention
 from edge.models.surgery import replaced
+
+# The mean over 1,024 tokens divides by this twice, once before the sum, which then fits in fp16.
+TOKEN_ROOT = math.prod(LR_SIZE) ** 0.5
 
 
 def as_rows(tokens: Tensor, heads: int) -> Tensor:
@@ -25,14 +31,15 @@ class FlatShrinkingAttention(nn.Module):
     def __init__(self, attention: ShrinkingAttention) -> None:
         super().__init__()
         self.heads = attention.heads
-        query, key, self.value, self.output = attention.linears
+        query, key, value, self.output = attention.linears
+        self.value = scaled(value, 1 / TOKEN_ROOT)
         self.query, self.key = nn.Sequential(query, nn.ELU()), nn.Sequential(key, nn.ELU())
 
     def forward(self, tokens: Tensor, mixing: Tensor) -> Tensor:
         batch, count, width = tokens.shape
         d = width // self.heads
         key = as_columns(self.key(tokens), self.heads) + 1
-        summary = torch.bmm(key, as_rows(self.value(tokens), self.heads)) / count
+        summary = torch.bmm(key, as_rows(self.value(tokens), self.heads)) / TOKEN_ROOT
         mixed = torch.bmm(mixing.reshape(-1, d, d), torch.cat([summary, key.mean(-1, keepdim=True)], 2))
         both = torch.bmm(mixed.transpose(1, 2), as_columns(self.query(tokens), self.heads) + 1)
         average = both[:, :d] / (both[:, d:] + DENOMINATOR_FLOOR)
@@ -44,9 +51,7 @@ class FlatSoftmaxAttention(nn.Module):
         super().__init__()
         self.heads = attention.heads
         query, self.key, self.value, self.output = attention.linears
-        assert isinstance(query, nn.Linear)
-        scale = (query.out_features // self.heads) ** -0.5
-        self.query = linear(query.weight * scale, query.bias * scale)
+        self.query = scaled(query, (as_linear(query).out_features // self.heads) ** -0.5)
 
     def forward(self, tokens: Tensor) -> Tensor:
         batch, count, _ = tokens.shape

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from converters.rewrites.layers import composed, linear
+from converters.rewrites.layers import as_linear, composed, linear
 from edge.models.decoder import Decoder
 from edge.models.std_norm import STD_FLOOR, StdNorm
 from edge.models.surgery import replaced
@@ -13,8 +13,7 @@ def fold_norm_weights(model: nn.Module) -> nn.Module:
     """In ESTISR's decoder, each norm's scale and shift move into the linears that read it."""
 
     def absorb(norm: nn.LayerNorm, reader: nn.Module) -> nn.Linear:
-        assert isinstance(reader, nn.Linear)
-        return composed(linear(norm.weight.diag(), norm.bias), reader)
+        return composed(linear(norm.weight.diag(), norm.bias), as_linear(reader))
 
     def bare(norm: nn.LayerNorm) -> nn.LayerNorm:
         return nn.LayerNorm(len(norm.weight), norm.eps, elementwise_affine=False)
@@ -50,8 +49,8 @@ def keep_tokens_centred(model: nn.Module) -> nn.Module:
     It follows `fold_norm_weights`.
     """
 
-    def centred(writer: nn.Module) -> nn.Linear:
-        assert isinstance(writer, nn.Linear)
+    def centred(module: nn.Module) -> nn.Linear:
+        writer = as_linear(module)
         return linear(writer.weight - writer.weight.mean(0), writer.bias - writer.bias.mean())
 
     def centre(decoder: Decoder) -> nn.Module:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edge.models.resize import Resize
+from edge.models.stn import POINTS, Spline
 from edge.models.surgery import replaced
 
 
@@ -31,3 +32,19 @@ class ResizeByMatrices(nn.Module):
 def resize_by_matrices(model: nn.Module) -> nn.Module:
     """Core ML has no bicubic operator, and the other two runtimes' are slow."""
     return replaced(model, Resize, ResizeByMatrices)
+
+
+class FoldedSpline(nn.Module):
+    def __init__(self, spline: Spline) -> None:
+        super().__init__()
+        # In double precision, because the inverse's large entries cancel.
+        matrix = spline.target_coordinate_repr.double() @ spline.inverse_kernel.double()[:, :POINTS]
+        self.matrix = nn.Buffer(matrix.to(spline.inverse_kernel.dtype))
+
+    def forward(self, points: Tensor) -> Tensor:
+        return F.linear(points.transpose(1, 2), self.matrix).transpose(1, 2)
+
+
+def fold_spline(model: nn.Module) -> nn.Module:
+    """SRCNN's thin-plate spline is one constant matrix."""
+    return replaced(model, Spline, FoldedSpline)

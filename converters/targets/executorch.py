@@ -1,43 +1,99 @@
+"""A .pte for ExecuTorch's XNNPACK backend."""
+
+import copy
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
 import torch
-from torch import nn, Tensor
-from executorch.exir.lowered_backend_module import LoweredBackendModule, get_lowered_backend_modules
 from executorch.exir._serialize._program import deserialize_pte_binary, serialize_pte_binary
-from executorch.exir.schema import DelegateCall
-from converters.rewrites.recurrence import Step
-from converters.targets.xnnpack import delegated, BACKEND
-from edge.models.surgery import replaced
+from executorch.exir.lowered_backend_module import LoweredBackendModule, get_lowered_backend_modules
+from executorch.exir.schema import BackendDelegateInlineData, DelegateCall
+from torch import Tensor, nn
 
-class Shapes(nn.Module):
-    def forward(self, ahead, back, *state):
-        return tuple(s.clone() for s in state)
+from converters.quantization import Recipe
+from converters.rewrites.convolutions import transpose_for_shuffle
+from converters.rewrites.norms import keep_tokens_centred
+from converters.rewrites.recurrence import Step, unroll_recurrences
+from converters.targets import COMMON_REWRITES, Lowering, Target
+from converters.targets.xnnpack import BACKEND, delegated
+from edge.contract import LR_SIZE, Metadata
+from edge.errors import CheckFailed
+from edge.runtimes.executorch import BLANK_CHECKSUM, sealed
 
-def lower(model, example, meta={}):
-    import copy
+PRODUCTS = re.compile(r"aten::(convolution|linear|mm|bmm|addmm)$")
+
+
+class StepShapes(nn.Module):
+    """Has a step's signature and next to no operators. Each compiler pass runs it, for every call of the step."""
+
+    def forward(self, ahead: Tensor, back: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        return tuple(part.clone() for part in state)
+
+
+def with_lowered_steps(model: nn.Module, example: Tensor) -> nn.Module:
+    """Lower each recurrent step once, as a delegate of its own, where unrolling would lower it hundreds of times."""
     model = copy.deepcopy(model)
-    inputs = {}
-    hooks = [m.register_forward_pre_hook(lambda m, a: inputs.__setitem__(m, a)) for m in model.modules() if isinstance(m, Step)]
+    steps = {name: module for name, module in model.named_modules() if isinstance(module, Step)}
+    inputs: dict[nn.Module, tuple[Tensor, ...]] = {}
+    hooks = [step.register_forward_pre_hook(inputs.__setitem__) for step in steps.values()]
     model(example)
-    for h in hooks: h.remove()
-    for name, m in list(model.named_modules()):
-        if isinstance(m, Step):
-            a = tuple(t.clone(memory_format=torch.contiguous_format) for t in inputs[m])
-            e = delegated(torch.export.export(m, a)).exported_program()
-            [real] = get_lowered_backend_modules(e.graph_module)
-            print([n.args for n in e.graph.nodes if n.op != 'placeholder']) if 0 else 0
-            real._original_exported_program = torch.export.export(Shapes(), a)
-            model.set_submodule(name, real)
-    e = delegated(torch.export.export(model, (example,)), meta)
-    pte = deserialize_pte_binary(e.to_executorch().buffer)
-    plan = next(p for p in pte.program.execution_plan if p.name == 'forward')
-    first = {}
-    for i in plan.chains[0].instructions:
-        call = i.instr_args
-        if isinstance(call, DelegateCall):
-            d = plan.delegates[call.delegate_index]
-            call.delegate_index = first.setdefault(pte.program.backend_delegate_data[d.processed.index].data, (len(first), d))[0]
-    plan.delegates = [d for _, d in first.values()]
-    from executorch.exir.schema import BackendDelegateInlineData
-    pte.program.backend_delegate_data = [BackendDelegateInlineData(b) for b in first]
-    for i, d in enumerate(plan.delegates): d.processed.index = i
-    print([o.name for o in plan.operators], len(plan.delegates))
-    return bytes(serialize_pte_binary(pte, extract_delegate_segments=True))
+    for hook in hooks:
+        hook.remove()
+    for name, step in steps.items():
+        arguments = tuple(torch.zeros(tensor.shape) for tensor in inputs[step])
+        program = delegated(torch.export.export(step, arguments)).exported_program()
+        [whole] = get_lowered_backend_modules(program.graph_module)
+        [call] = program.graph.find_nodes(op="call_function", target=torch.ops.higher_order.executorch_call_delegate)
+        # The delegate orders its inputs and outputs for itself, and a step is written to have the same order.
+        assert [node.name for node in call.args[1:]] == list(program.graph_signature.user_inputs)
+        assert [node.args[1] for node in program.graph.output_node().args[0]] == list(range(step.states))
+        shapes = torch.export.export(StepShapes(), arguments)
+        model.set_submodule(
+            name, LoweredBackendModule(shapes, BACKEND, whole.processed_bytes, [], whole.named_data_store_output)
+        )
+    return model
+
+
+def share_delegates(program: Any, plan: Any) -> None:
+    """Point all the calls of a step at one delegate, so its weights are packed once and stay in the cache."""
+    shared: dict[bytes, int] = {}
+    delegates = []
+    for instruction in plan.chains[0].instructions:
+        if isinstance(call := instruction.instr_args, DelegateCall):
+            delegate = plan.delegates[call.delegate_index]
+            call.delegate_index = shared.setdefault(
+                program.backend_delegate_data[delegate.processed.index].data, len(shared)
+            )
+            if call.delegate_index == len(delegates):
+                delegate.processed.index = call.delegate_index
+                delegates.append(delegate)
+    plan.delegates = delegates
+    program.backend_delegate_data = [BackendDelegateInlineData(data) for data in shared]
+
+
+def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
+    example = torch.zeros(1, 3, *LR_SIZE)
+    exported = torch.export.export(with_lowered_steps(model, example), (example,))
+    file = deserialize_pte_binary(
+        delegated(exported, asdict(metadata) | {"checksum": BLANK_CHECKSUM}).to_executorch().buffer
+    )
+    [plan] = [plan for plan in file.program.execution_plan if plan.name == "forward"]
+    share_delegates(file.program, plan)
+    portable = [operator.name for operator in plan.operators]
+    if slow := list(filter(PRODUCTS.match, portable)):
+        raise CheckFailed(f"{slow[0]} was left outside XNNPACK, where it would be very slow.")
+    path.write_bytes(sealed(bytes(serialize_pte_binary(file, extract_delegate_segments=True))))
+    return Lowering(1.0, portable)
+
+
+TARGET = Target(
+    name="executorch",
+    suffix=".pte",
+    rewrites=[*COMMON_REWRITES, transpose_for_shuffle, keep_tokens_centred, unroll_recurrences],
+    # Static int8 would round the gates and the logits too; the dynamic kernels give floats and cost little on few rows.
+    recipe=Recipe(activations=(nn.LeakyReLU, nn.ELU), dynamic=("rnn", "gru.")),
+    lower=lower,
+    packages=("executorch",),
+)

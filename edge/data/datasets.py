@@ -1,16 +1,18 @@
-"""DATA: an LMDB, a folder of LMDBs, a folder of images or of lr/ and hr/ folders, or a label file. All of it streams."""
+"""DATA: an LMDB, a folder of LMDBs, a folder of images or of lr/ and hr/ folders, or a label file. It streams."""
 
+import hashlib
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edge.contract import LR_SIZE, SR_SIZE
-from edge.data.images import fit, images_in, open_image
+from edge.data.images import fit, images_in, open_image, to_float
 from edge.data.labels import is_label_file, read_labels
 from edge.errors import InputError
 from edge.terminal import say
@@ -32,6 +34,15 @@ class Sample:
     image: np.ndarray  # uint8, 3 x 16 x 64
     hr: np.ndarray | None  # uint8, 3 x 32 x 128
     label: str | None
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.image.tobytes()).hexdigest()[:12]
+
+
+def stacked(samples: Iterable[Sample]) -> np.ndarray:
+    """The samples' images as a model takes them."""
+    return to_float(np.stack([sample.image for sample in samples]))
 
 
 class Lmdb(Sequence[Entry]):
@@ -148,8 +159,10 @@ def in_batches(samples: Iterable[Sample], size: int = 64) -> Iterator[list[Sampl
         yield batch
 
 
-def spread(splits: dict[str, Sequence[Entry]], limit: int | None) -> list[Entry]:
+def spread(splits: dict[str, Sequence[Entry]], limit: int | None) -> Iterator[Entry]:
     """At most `limit` entries, evenly spaced over all the splits."""
-    places = [(entries, index) for entries in splits.values() for index in range(len(entries))]
-    count = min(limit or len(places), len(places))
-    return [entries[index] for entries, index in (places[i * len(places) // count] for i in range(count))]
+    starts = [0, *accumulate(map(len, splits.values()))]
+    count, parts = min(limit or starts[-1], starts[-1]), list(splits.values())
+    for place in (i * starts[-1] // count for i in range(count)):
+        part = bisect_right(starts, place) - 1
+        yield parts[part][place - starts[part]]

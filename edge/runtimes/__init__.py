@@ -1,5 +1,6 @@
 """Every runtime behind one small interface. Each is imported only when a file of its kind is opened."""
 
+from collections.abc import Collection
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
@@ -8,6 +9,7 @@ import numpy as np
 
 from edge.contract import Metadata, Outputs
 from edge.errors import InputError
+from edge.runtimes.artifact import blaming
 
 FORMATS = {".pte": "executorch", ".onnx": "onnx", ".mlpackage": "coreml"}
 
@@ -30,4 +32,17 @@ def open_model(path: Any = None, threads: int | None = None, **checkpoint_option
         raise InputError(
             f"{option} goes with a checkpoint, and {path} is an artifact. Leave it out, or name the checkpoint."
         )
-    return import_module(f"edge.runtimes.{FORMATS[Path(path).suffix.lower()]}").open_artifact(Path(path), threads)
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Make it with `python -m converters`.")
+    with blaming(path):
+        return import_module(f"edge.runtimes.{FORMATS[path.suffix.lower()]}").Artifact(path, threads)
+
+
+def artifacts_in(folder: Path, suffixes: Collection[str] = tuple(FORMATS)) -> list[Path]:
+    found = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in suffixes)
+    if not found:
+        raise InputError(
+            f"there is no {' or '.join(suffixes)} artifact in {folder}/. Run `python -m converters` first."
+        )
+    return found

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from edge.checkpoints import load
 from edge.contract import Metadata, Outputs
@@ -40,10 +41,11 @@ def device_name(device: torch.device) -> str:
 class TorchRuntime:
     """Runs on a GPU where there is one, in true fp32 unless `tf32`."""
 
-    def __init__(self, model: Pipeline, device: torch.device | None = None, tf32: bool = False) -> None:
-        self.device, self.tf32 = device or best_device(), tf32
-        self.model = copy.deepcopy(model).to(self.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        self.metadata = describe(model)
+    def __init__(
+        self, model: nn.Module, metadata: Metadata, device: torch.device | None = None, tf32: bool = False
+    ) -> None:
+        self.metadata, self.device, self.tf32 = metadata, device or best_device(), tf32
+        self.model = copy.deepcopy(model).to(self.device).eval()
         self.engine = f"PyTorch {torch.__version__} on {device_name(self.device)}"
 
     @torch.inference_mode()
@@ -62,4 +64,4 @@ def open_checkpoint(source: Any, threads: int | None, sr: str | None = None, **o
     model = source if isinstance(source, Pipeline) else load(source, **options)
     if sr:
         model = Pipeline(build_sr(sr), model.recognizer, model.alphabet, model.input_range).eval()
-    return TorchRuntime(model)
+    return TorchRuntime(model, describe(model))

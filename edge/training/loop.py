@@ -65,6 +65,7 @@ def resume(plan: Plan, objective: Objective, optimizer: Optimizer) -> Run:
             f"{last_path(plan)} is from a run with another {option}. Choose another --output, or delete it."
         )
     objective.network.load_state_dict(content["weights"])
+    objective.scaffold.load_state_dict(stored["scaffold"])
     optimizer.load_state_dict(stored["optimizer"])
     say(f"Resuming at step {stored['run']['step']}.")
     return Run(**stored["run"])
@@ -73,6 +74,7 @@ def resume(plan: Plan, objective: Objective, optimizer: Optimizer) -> Run:
 def save_last(plan: Plan, run: Run, objective: Objective, optimizer: Optimizer) -> None:
     """An ordinary checkpoint, with what resuming needs beside the weights."""
     state = {"plan": settings_of(plan), "run": asdict(run), "optimizer": optimizer.state_dict()}
+    state["scaffold"] = objective.scaffold.state_dict()
     checkpoints.write(objective.pack() | {"training": state}, last_path(plan))
 
 

@@ -11,7 +11,7 @@ from edge import checkpoints, evaluation
 from edge.data.datasets import Sample, in_batches
 from edge.data.texts import MAX_LENGTH, encode, in_alphabet
 from edge.models.pipeline import Pipeline
-from edge.runtimes.torch import TorchRuntime
+from edge.runtimes.torch import TorchRuntime, describe
 from edge.training.feed import Batch
 from edge.training.guide import Guide, content_loss, spelt
 from edge.training.losses import ctc_loss, guided_losses, loose_classes
@@ -27,6 +27,11 @@ class PipelineObjective(nn.Module):
         self.guide = guide.requires_grad_(False) if guide else None
         self.merged = nn.Buffer(loose_classes(model.alphabet), persistent=False)
         model.recognizer.requires_grad_(plan.ctc == "joint")
+        # A new CRNN reads nothing for a long time unless a second head makes its convolutions find characters.
+        is_new = plan.preset and not plan.recognizer and plan.ctc == "joint"
+        self.scaffold = nn.ModuleList(
+            [nn.Linear(model.recognizer.config.channels[-1], len(self.merged))] if is_new else []
+        )
         self.has_sr = next(model.sr.parameters(), None) is not None
         self.enlarge = torch.compile(model.sr.forward, disable=not (plan.compile and self.has_sr))
         self.columns = torch.compile(model.recognizer.columns, disable=not plan.compile)
@@ -54,11 +59,13 @@ class PipelineObjective(nn.Module):
             with torch.autocast(lr.device.type, enabled=False):  # cuDNN would run the LSTM in fp16, not bf16
                 logits = self.network.recognizer.rnn(columns.float())
             losses["ctc"] = ctc_loss(logits, batch.classes, batch.loose, self.merged)
+            for head in self.scaffold:
+                losses["second head"] = 0.3 * ctc_loss(head(columns), batch.classes, batch.loose, self.merged)
         return losses
 
     def validate(self, validation: Validation) -> dict[str, float]:
         """Figures by name; `score` chooses the best checkpoint."""
-        runtime = TorchRuntime(self.network, self.merged.device)
+        runtime = TorchRuntime(self.network, describe(self.network), self.merged.device)
         splits = {name: evaluation.score(runtime, samples) for name, samples in validation.items()}
         overall = evaluation.average(list(splits.values()))
         figures = {f"{name} accuracy": split.accuracy for name, split in splits.items() if len(splits) > 1}
@@ -80,7 +87,7 @@ class GuideObjective(nn.Module):
 
     def __init__(self, guide: Guide, alphabet: str) -> None:
         super().__init__()
-        self.guide, self.alphabet = guide, alphabet
+        self.guide, self.alphabet, self.scaffold = guide, alphabet, nn.ModuleList()
 
     @property
     def network(self) -> nn.Module:

@@ -1,0 +1,43 @@
+"""Find the step (fusion, a rewrite, quantization or the runtime) and the layers that bring a conversion's error in.
+
+example:
+  python -m converters.diagnose model.pth --artifact artifacts/model-int8.onnx
+"""
+
+import argparse
+from pathlib import Path
+
+from converters.command import PRECISIONS, job_from, parser
+from edge import cli
+from edge.errors import InputError
+
+
+def main(args: argparse.Namespace) -> object:
+    from converters.diagnosis import diagnose
+    from converters.targets import target_named
+    from edge.reference import kept
+    from edge.runtimes import FORMATS, open_model
+    from edge.server import Server, source_of
+
+    name, precision = args.target, args.precision or PRECISIONS[args.target][0]
+    if args.artifact:
+        if args.artifact.suffix.lower() not in FORMATS:
+            raise InputError(f"--artifact takes a {', '.join(FORMATS)} file, not {args.artifact}.")
+        name, precision = FORMATS[args.artifact.suffix.lower()], open_model(args.artifact).metadata.precision
+    if precision not in PRECISIONS[name]:
+        raise InputError(f"{name} has no {precision}. Choose {' or '.join(PRECISIONS[name])}.")
+    job = job_from(args)
+    server = Server(None, source_of(job.checkpoint, job.options), args.data, args.samples)
+    result = diagnose(job, target_named(name), precision, args.artifact, kept(server.named))
+    result.show()
+    return result
+
+
+if __name__ == "__main__":
+    command = parser("converters.diagnose", __doc__)
+    command.add_argument("--artifact", type=Path, help="examine this file; its format and precision are used")
+    command.add_argument("--target", choices=PRECISIONS, default="executorch", help="default: %(default)s")
+    command.add_argument("--precision", choices=("int8", "fp16", "fp32"), help="default: the target's")
+    command.add_argument("--data", type=Path, help="judge on these images (default: our synthetic samples)")
+    command.add_argument("--samples", type=cli.positive_int, default=256, metavar="N", help="default: %(default)s")
+    cli.run(command, main)

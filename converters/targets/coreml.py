@@ -1,0 +1,61 @@
+"""A Core ML program for iOS 17 and later, with an image input."""
+
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import coremltools as ct
+import numpy as np
+import torch
+from torch import nn
+
+from converters.quantization import Recipe
+from converters.rewrites.recurrence import unroll_recurrences
+from converters.targets import COMMON_REWRITES, Lowering, Target
+from edge.contract import LR_SIZE, Metadata
+
+
+def half_precision() -> Any:
+    """fp16, except for what leads to the mask's threshold or the sampler's positions: those need more bits."""
+
+    @cache
+    def exact(block: Any) -> set[str]:
+        names: set[str] = set()
+        for operation in reversed(list(block.operations)):
+            if operation.op_type in ("floor", "resample") or operation.name in names:
+                names |= {
+                    operation.name,
+                    *(variable.op.name for variable in operation.get_flattened_inputs() if variable.op),
+                }
+        return names
+
+    return ct.transform.FP16ComputePrecision(lambda operation: operation.name not in exact(operation.enclosing_block))
+
+
+def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
+    example = torch.zeros(1, 3, *LR_SIZE)
+    package = ct.convert(
+        torch.export.export(model, (example,)).run_decompositions({}),
+        inputs=[ct.ImageType("image", example.shape, scale=1 / 255, color_layout=ct.colorlayout.RGB)],
+        outputs=[ct.TensorType(name, dtype=np.float32) for name in ("sr", "logits")],
+        minimum_deployment_target=ct.target.iOS17,
+        compute_precision=ct.precision.FLOAT32 if metadata.precision == "fp32" else half_precision(),
+        skip_model_load=True,
+    )
+    package.user_defined_metadata.update(asdict(metadata))
+    package.short_description = "Enlarges and reads a 64x16 crop of a word."
+    package.save(str(path))
+    return Lowering()
+
+
+TARGET = Target(
+    name="coreml",
+    suffix=".mlpackage",
+    # Unrolled, because the Neural Engine runs no LSTM or GRU operator, and Core ML's GRU is not torch's.
+    rewrites=[*COMMON_REWRITES, unroll_recurrences],
+    # Int8 activations are faster only on the newest Neural Engines, and slower on the CPU and GPU.
+    recipe=Recipe(weights_only=True),
+    lower=lower,
+    packages=("coremltools",),
+)

@@ -1,0 +1,43 @@
+"""One .onnx file, of standard operators only."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import onnx
+import torch
+from torch import nn
+
+from converters.int8_graph import stay_in_int8
+from converters.quantization import Recipe
+from converters.rewrites.recurrence import unroll_recurrences
+from converters.targets import COMMON_REWRITES, Lowering, Target
+from edge.contract import LR_SIZE, Metadata
+
+OPSET = 18
+
+
+def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
+    program = stay_in_int8(torch.export.export(model, (torch.zeros(1, 3, *LR_SIZE),)))
+    exported = torch.onnx.export(
+        program, input_names=["image"], output_names=["sr", "logits"], opset_version=OPSET, verbose=False
+    )
+    assert exported
+    proto = exported.model_proto
+    graph = proto.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")  # stack traces, with this machine's paths in them
+    onnx.helper.set_model_props(proto, asdict(metadata))
+    onnx.checker.check_model(proto, full_check=True)
+    onnx.save(proto, path)
+    return Lowering()
+
+
+TARGET = Target(
+    name="onnx",
+    suffix=".onnx",
+    rewrites=[*COMMON_REWRITES, unroll_recurrences],
+    # Without VNNI, x86 adds two 8-bit products in 16 bits. With 7-bit weights that cannot saturate.
+    recipe=Recipe(weight_limit=64, activations=(nn.LeakyReLU,), float_linear_outputs=True),
+    lower=lower,
+    packages=("onnx", "onnxruntime"),
+)

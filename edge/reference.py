@@ -1,0 +1,101 @@
+"""The server model's outputs on some samples: run live, or recorded in a file that any machine can check against."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.contract import LR_SIZE, SR_SIZE, Outputs
+from edge.data.datasets import Sample, in_batches, stacked
+from edge.errors import InputError
+from edge.runtimes import Runtime
+
+FORMAT = "estisr-edge reference"
+VERSION = 1
+MAX_SAMPLES = 10_000  # in a file, where each takes about 60 kB
+MAX_BYTES = 4 << 30
+BATCH = 64
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a reference's outputs came from."""
+
+    pipeline_hash: str
+    alphabet: str
+    device: str
+    versions: dict[str, str]
+    data: str  # "synthetic", or the name of the user's data
+    tf32: dict[str, float] | None = None  # how far the GPU's default arithmetic is from the recorded fp32
+    source: dict[str, Any] = field(default_factory=dict)  # the checkpoint and options that were given, by name
+
+
+@dataclass(frozen=True)
+class Reference:
+    origin: Origin
+    batches: Callable[[], Iterator[tuple[list[Sample], Outputs]]]
+
+
+def live(server: Runtime, samples: Callable[[], Iterable[Sample]], data: str, source: dict[str, Any]) -> Reference:
+    """Runs the server as the batches are asked for, so data of any size streams."""
+    metadata = server.metadata
+    origin = Origin(
+        metadata.pipeline_hash, metadata.alphabet, server.engine, json.loads(metadata.versions), data, None, source
+    )
+    return Reference(origin, lambda: ((batch, server.run(stacked(batch))) for batch in in_batches(samples(), BATCH)))
+
+
+def kept(reference: Reference) -> Reference:
+    """The same, run once and held in memory."""
+    batches = list(reference.batches())
+    return Reference(reference.origin, lambda: iter(batches))
+
+
+def beside(artifact: Path) -> Path:
+    return artifact.with_name(f"{artifact.name}.reference.npz")
+
+
+def write_reference(reference: Reference, path: Path) -> None:
+    batches = list(reference.batches())
+    if not batches:
+        raise InputError("there are no readable samples to record.")
+    samples = [sample for batch, _ in batches for sample in batch]
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "origin": asdict(reference.origin),
+        "names": [sample.name for sample in samples],
+        "labels": [sample.label for sample in samples],
+    }
+    sr, logits = map(np.concatenate, zip(*(outputs for _, outputs in batches), strict=True))
+    with path.open("wb") as file:
+        images = np.stack([sample.image for sample in samples])
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), images=images, sr=sr, logits=logits)
+
+
+def read_reference(path: Path) -> Reference:
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Record it on the server with `python -m edge.parity --record`.")
+    try:
+        with path.open("rb") as opened, np.lib.npyio.NpzFile(opened) as file:
+            if file.zip and sum(member.file_size for member in file.zip.infolist()) > MAX_BYTES:
+                raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB. Record fewer --samples.")
+            header = json.loads(file["header"].tobytes())
+            if header["version"] != VERSION:
+                raise InputError(
+                    f"{path} is in reference format {header['version']}, not {VERSION}. Upgrade estisr-edge."
+                )
+            origin, images, sr, logits = Origin(**header["origin"]), file["images"], file["sr"], file["logits"]
+        if (images.shape, sr.shape, len(logits)) != ((len(sr), 3, *LR_SIZE), (len(sr), 3, *SR_SIZE), len(sr)):
+            raise ValueError("its arrays do not fit each other")
+        rows = zip(header["names"], images, header["labels"], strict=True)
+        samples = [Sample(name, image, None, label) for name, image, label in rows]
+    except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is truncated, damaged or not a reference ({error}). Record it again.") from error
+    parts = [slice(start, start + BATCH) for start in range(0, len(samples), BATCH)]
+    return Reference(origin, lambda: ((samples[part], Outputs(sr[part], logits[part])) for part in parts))

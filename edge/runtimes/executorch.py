@@ -1,0 +1,59 @@
+"""A .pte file on the ExecuTorch runtime."""
+
+import gc
+import hashlib
+import re
+import weakref
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+from executorch.extension.pybindings import portable_lib
+
+from edge.contract import Metadata, Outputs
+from edge.errors import InputError
+from edge.runtimes.artifact import run_each
+
+# The runtime trusts its file, and a damaged one can crash it. So each file holds the hash of its own bytes, taken
+# while this stood in the hash's place.
+BLANK_CHECKSUM = "sha256:" + "0" * 64
+
+
+def sealed(program: bytes) -> bytes:
+    return program.replace(BLANK_CHECKSUM.encode(), b"sha256:" + hashlib.sha256(program).hexdigest().encode())
+
+
+def is_sealed(program: bytes) -> bool:
+    stored = re.search(rb"sha256:[0-9a-f]{64}", program)
+    return stored is not None and sealed(program.replace(stored[0], BLANK_CHECKSUM.encode())) == program
+
+
+_loaded: weakref.WeakSet[object] = weakref.WeakSet()
+
+
+def set_threads(threads: int) -> None:
+    """The pool belongs to the process, and replacing it would leave a loaded program pointing at the old one."""
+    if portable_lib._threadpool_get_thread_count() != threads:
+        gc.collect()
+        if _loaded:
+            raise InputError("all the .pte files that a process has open share one thread count. Close the others.")
+        portable_lib._unsafe_reset_threadpool(threads)
+
+
+class Artifact:
+    engine = f"ExecuTorch {version('executorch')}"
+
+    def __init__(self, path: Path, threads: int | None) -> None:
+        self.path, self.program = path, path.read_bytes()
+        if not is_sealed(self.program):
+            raise ValueError("its checksum is missing or wrong")
+        if threads:
+            set_threads(threads)
+        self.module = portable_lib._load_for_executorch_from_buffer(self.program)
+        _loaded.add(self)
+        stored = {name: self.module.run_method(name, [])[0] for name in self.module.method_names() if name != "forward"}
+        self.metadata = Metadata.read(stored, path)
+
+    def run(self, images: np.ndarray) -> Outputs:
+        return run_each(lambda image: self.module.forward([torch.from_numpy(image)]), images, self.metadata, self.path)

@@ -1,0 +1,110 @@
+"""Find the server's side of a parity check, or record it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from edge.contract import Metadata
+from edge.data.datasets import Sample, decode, open_data, spread
+from edge.data.embedded import embedded_samples
+from edge.errors import InputError
+from edge.files import atomic
+from edge.gate import judge
+from edge.reference import MAX_SAMPLES, Origin, Reference, beside, kept, live, read_reference, write_reference
+from edge.runtimes import FORMATS, Runtime, open_model
+from edge.terminal import say, track
+
+
+def source_of(checkpoint: Path | None, options: dict[str, Any]) -> dict[str, Any]:
+    """How to load a server model again, in plain values."""
+    given = {"checkpoint": checkpoint, **options}
+    return {name: str(v.resolve()) if isinstance(v, Path) else v for name, v in given.items() if v is not None}
+
+
+def open_server(source: dict[str, Any]) -> Runtime:
+    if Path(source.get("checkpoint", "")).suffix.lower() in FORMATS:
+        raise InputError(f"{source['checkpoint']} is an artifact. --checkpoint takes the server's checkpoint.")
+    options = {name: value for name, value in source.items() if name not in ("checkpoint", "calibration")}
+    return open_model(source.get("checkpoint"), **options)
+
+
+@dataclass
+class Server:
+    """What the user said about the server's side. `source` is empty unless a checkpoint or its options were given."""
+
+    reference: Path | None = None
+    source: dict[str, Any] = field(default_factory=dict)
+    data: Path | None = None
+    samples: int | None = None
+    unreadable: list[str] = field(default_factory=list)
+
+    def _samples(self) -> Iterator[Sample]:
+        if self.data is None:
+            return iter(embedded_samples("verification")[: self.samples])
+        self.unreadable.clear()
+        splits = open_data(self.data)
+        total = sum(map(len, splits.values()))
+        return decode(
+            track(spread(splits, self.samples), self.data.name, min(total, self.samples or total)), self.unreadable
+        )
+
+    def _live(self, source: dict[str, Any], server: Runtime | None = None) -> Reference:
+        if self.data:
+            open_data(self.data)  # bad data is refused before the model loads
+        name = f"from {self.data.resolve().name}" if self.data else "synthetic"
+        reference = live(server or open_server(source), self._samples, name, source)
+        return reference if self.data else kept(reference)
+
+    @cached_property
+    def named(self) -> Reference:
+        if self.reference and self.data:
+            raise InputError(
+                "a --reference holds its own samples. Give --data when you record it, or with --checkpoint."
+            )
+        return read_reference(self.reference) if self.reference else self._live(self.source)
+
+    def reference_for(self, artifact: Path, metadata: Metadata) -> Reference:
+        """The first of: the given reference, the given checkpoint, the reference beside it, the bundled model."""
+        is_named = self.reference or self.source
+        if is_named or not beside(artifact).exists():
+            reference = self.named
+        else:
+            reference = read_reference(beside(artifact))
+            if self.data and reference.origin.pipeline_hash == metadata.pipeline_hash:
+                if not Path(checkpoint := reference.origin.source.get("checkpoint", ".")).exists():
+                    raise InputError(f"--data needs the server model, and {checkpoint} is gone. Give --checkpoint.")
+                reference = self._live(reference.origin.source)
+        if reference.origin.pipeline_hash != metadata.pipeline_hash:
+            other = (
+                self.reference
+                or self.source.get("checkpoint")
+                or (beside(artifact) if not is_named and beside(artifact).exists() else "the bundled model")
+            )
+            raise InputError(
+                f"{artifact} was made from another checkpoint (pipeline {metadata.pipeline_hash[:12]}) than {other} "
+                f"({reference.origin.pipeline_hash[:12]}). Give its own --checkpoint, with the same options, or --reference."
+            )
+        return reference
+
+    def record(self, path: Path) -> Origin:
+        """Store the server's outputs in true fp32 and, from a GPU, how far TF32 strays from them."""
+        from edge.runtimes.torch import TorchRuntime
+
+        if self.data and min(sum(map(len, open_data(self.data).values())), self.samples or 10**9) > MAX_SAMPLES:
+            raise InputError(f"a reference holds at most {MAX_SAMPLES:,} samples. Choose how many with --samples.")
+        with atomic(path) as draft:
+            server = open_server(self.source)
+            assert isinstance(server, TorchRuntime)
+            reference = kept(self._live(self.source, server))
+            origin = reference.origin
+            if server.device.type == "cuda":
+                errors = judge(
+                    reference, server.metadata, TorchRuntime(server.model, server.metadata, tf32=True).run
+                ).errors
+                names = ("sr_max_error", "sr_psnr_db", "logit_error", "agreement")
+                origin = replace(origin, tf32={name: getattr(errors, name) for name in names} if errors else None)
+            write_reference(Reference(origin, reference.batches), draft)
+        say(f"Recorded {sum(len(samples) for samples, _ in reference.batches())} samples ({origin.data}).")
+        return origin
