@@ -16,14 +16,14 @@ def main(args: argparse.Namespace) -> object:
     from converters.diagnosis import diagnose
     from converters.targets import target_named
     from edge.reference import kept
-    from edge.runtimes import FORMATS, open_model
+    from edge.runtimes import FORMATS, format_of, open_model
     from edge.server import Server, source_of
 
     name, precision = args.target, args.precision or PRECISIONS[args.target][0]
     if args.artifact:
-        if args.artifact.suffix.lower() not in FORMATS:
+        if format_of(args.artifact) == "torch":
             raise InputError(f"--artifact takes a {', '.join(FORMATS)} file, not {args.artifact}.")
-        name, precision = FORMATS[args.artifact.suffix.lower()], open_model(args.artifact).metadata.precision
+        name, precision = format_of(args.artifact), open_model(args.artifact).metadata.precision
     if precision not in PRECISIONS[name]:
         raise InputError(f"{name} has no {precision}. Choose {' or '.join(PRECISIONS[name])}.")
     job = job_from(args)

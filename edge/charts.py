@@ -37,3 +37,9 @@ class Chart:
         values = [low + (high - low) * i / 4 for i in range(5)]
         labels = [f"{v:.0f}" if not axis else f"{10**v if self.logarithmic else v:.3g}" for v in values]
         return [(start + (end - start) * i / 4, label) for i, label in enumerate(labels)]
+
+
+def by_percentile(values: list[float]) -> list[Point]:
+    """The values in rising order, thinned to a few hundred points that include the largest."""
+    points = [(100 * (rank + 1) / len(values), value) for rank, value in enumerate(sorted(values))]
+    return points[:: -max(1, len(points) // 300)]

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import math
+import signal
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -59,6 +60,31 @@ def add_server_options(command: argparse.ArgumentParser) -> None:
     add_checkpoint_options(command)
 
 
+def add_timing_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--threads",
+        type=counts,
+        nargs="+",
+        action=Flatten,
+        default=[1],
+        metavar="N",
+        help="one count, or several to sweep (default: 1)",
+    )
+    add("--runs", type=positive_int, default=300, help="timed runs of each (default: %(default)s)")
+    add("--baseline", type=Path, metavar="FILE", help="an earlier --json; a regression beyond noise exits with 1")
+
+
+class Flatten(argparse.Action):
+    def __call__(self, _: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        setattr(namespace, self.dest, [number for numbers in values for number in numbers])
+
+
+def counts(text: str) -> list[int]:
+    """`1,2,4` means the same as `1 2 4`."""
+    return [positive_int(part) for part in text.split(",")]
+
+
 def checkpoint_options(args: argparse.Namespace) -> dict[str, Any]:
     """The checkpoint options that the user gave, as keyword arguments of `edge.load`."""
     names = ("recognizer", "alphabet", "input_range", "align_corners")
@@ -101,6 +127,8 @@ def run(command: argparse.ArgumentParser, work: Callable[[argparse.Namespace], A
     """
     args = command.parse_args()
     from edge import terminal
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts and devices are tidied then too
 
     try:
         with terminal.attached(args.verbose), atomic(args.json) if args.json else nullcontext() as draft:

@@ -15,11 +15,11 @@ from edge.errors import InputError
 
 def main(args: argparse.Namespace) -> object:
     from edge.report import Report, check_file, describe_tf32
-    from edge.runtimes import FORMATS, artifacts_in
+    from edge.runtimes import FORMATS, artifacts_in, format_of
     from edge.server import Server, source_of
 
     server = Server(args.reference, source_of(args.checkpoint, cli.checkpoint_options(args)), args.data, args.samples)
-    if others := [path for path in args.artifacts if path.suffix.lower() not in FORMATS]:
+    if others := [path for path in args.artifacts if format_of(path) == "torch"]:
         raise InputError(f"{others[0]} is not a {', '.join(FORMATS)} artifact. A checkpoint goes after --checkpoint.")
     if args.record:
         if args.artifacts or args.reference or args.html:

@@ -78,7 +78,7 @@ def write_reference(reference: Reference, path: Path) -> None:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), images=images, sr=sr, logits=logits)
 
 
-def read_reference(path: Path) -> Reference:
+def read_reference(path: Path, limit: int | None = None) -> Reference:
     if not path.is_file():
         raise InputError(f"{path} does not exist. Record it on the server with `python -m edge.parity --record`.")
     try:
@@ -94,8 +94,8 @@ def read_reference(path: Path) -> Reference:
         if (images.shape, sr.shape, len(logits)) != ((len(sr), 3, *LR_SIZE), (len(sr), 3, *SR_SIZE), len(sr)):
             raise ValueError("its arrays do not fit each other")
         rows = zip(header["names"], images, header["labels"], strict=True)
-        samples = [Sample(name, image, None, label) for name, image, label in rows]
+        samples = [Sample(name, image, None, label) for name, image, label in rows][:limit]
     except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is truncated, damaged or not a reference ({error}). Record it again.") from error
-    parts = [slice(start, start + BATCH) for start in range(0, len(samples), BATCH)]
+    parts = [slice(start, min(start + BATCH, len(samples))) for start in range(0, len(samples), BATCH)]
     return Reference(origin, lambda: ((samples[part], Outputs(sr[part], logits[part])) for part in parts))

@@ -3,10 +3,11 @@
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
 from rich.table import Table
 
-from edge.charts import Chart
+from edge.charts import Chart, by_percentile
 from edge.files import size_bytes
 from edge.gate import Verdict, judge
 from edge.pages import write_page
@@ -87,6 +88,7 @@ def check_file(artifact: Path, server: Server) -> Checked:
 
 @dataclass
 class Report:
+    columns: ClassVar = COLUMNS
     artifacts: list[Checked]
     unreadable: list[str] = field(default_factory=list)
     passed: bool = field(init=False)
@@ -105,13 +107,9 @@ class Report:
             show("\n".join(f"{checked.artifact.name}: {remark}" for remark in checked.remarks()))
         show("Parity passed." if self.passed else "Parity FAILED.")
 
-    def write_html(self, path: Path, template: str = "parity.html", **more: object) -> None:
-        def ranked(errors: list[float]) -> list[tuple[float, float]]:
-            points = [(100 * (rank + 1) / len(errors), error) for rank, error in enumerate(sorted(errors))]
-            return points[:: -max(1, len(points) // 300)]
+    def chart(self) -> Chart:
+        series = {checked.artifact.name: by_percentile(checked.verdict.sample_errors) for checked in self.artifacts}
+        return Chart("SR error of each sample (root mean square)", "percentile of samples", series, logarithmic=True)
 
-        series = {checked.artifact.name: ranked(checked.verdict.sample_errors) for checked in self.artifacts}
-        chart = Chart("SR error of each sample (root mean square)", "percentile of samples", series, logarithmic=True)
-        write_page(
-            path, template, **{"title": "Parity report", "report": self, "columns": COLUMNS, "chart": chart} | more
-        )
+    def write_html(self, path: Path) -> None:
+        write_page(path, "parity.html", title="Parity report", report=self)

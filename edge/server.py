@@ -13,7 +13,7 @@ from edge.errors import InputError
 from edge.files import atomic
 from edge.gate import judge
 from edge.reference import MAX_SAMPLES, Origin, Reference, beside, kept, live, read_reference, write_reference
-from edge.runtimes import FORMATS, Runtime, open_model
+from edge.runtimes import Runtime, format_of, open_model
 from edge.terminal import say, track
 
 
@@ -24,7 +24,7 @@ def source_of(checkpoint: Path | None, options: dict[str, Any]) -> dict[str, Any
 
 
 def open_server(source: dict[str, Any]) -> Runtime:
-    if Path(source.get("checkpoint", "")).suffix.lower() in FORMATS:
+    if format_of(source.get("checkpoint")) != "torch":
         raise InputError(f"{source['checkpoint']} is an artifact. --checkpoint takes the server's checkpoint.")
     options = {name: value for name, value in source.items() if name not in ("checkpoint", "calibration")}
     return open_model(source.get("checkpoint"), **options)
@@ -63,7 +63,7 @@ class Server:
             raise InputError(
                 "a --reference holds its own samples. Give --data when you record it, or with --checkpoint."
             )
-        return read_reference(self.reference) if self.reference else self._live(self.source)
+        return read_reference(self.reference, self.samples) if self.reference else self._live(self.source)
 
     def reference_for(self, artifact: Path, metadata: Metadata) -> Reference:
         """The first of: the given reference, the given checkpoint, the reference beside it, the bundled model."""
@@ -71,7 +71,7 @@ class Server:
         if is_named or not beside(artifact).exists():
             reference = self.named
         else:
-            reference = read_reference(beside(artifact))
+            reference = read_reference(beside(artifact), self.samples)
             if self.data and reference.origin.pipeline_hash == metadata.pipeline_hash:
                 if not Path(checkpoint := reference.origin.source.get("checkpoint", ".")).exists():
                     raise InputError(f"--data needs the server model, and {checkpoint} is gone. Give --checkpoint.")
@@ -99,7 +99,7 @@ class Server:
             assert isinstance(server, TorchRuntime)
             reference = kept(self._live(self.source, server))
             origin = reference.origin
-            if server.device.type == "cuda":
+            if server.is_on_gpu:
                 errors = judge(
                     reference, server.metadata, TorchRuntime(server.model, server.metadata, tf32=True).run
                 ).errors

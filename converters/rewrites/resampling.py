@@ -1,10 +1,9 @@
 """Rewrites of resizing and sampling."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edge.models.resize import Resize
+from edge.models.resize import Resize, resize_matrix
 from edge.models.stn import POINTS, Spline
 from edge.models.surgery import replaced
 
@@ -17,9 +16,11 @@ class ResizeByMatrices(nn.Module):
 
         def matrix(axis: int) -> Tensor | None:
             source, target = resize.source[axis], resize.target[axis]
-            impulses = torch.eye(source)[None, None]
-            spread = F.interpolate(impulses, (target, source), mode=resize.mode, align_corners=resize.align_corners)
-            return spread[0, 0] if source != target else None
+            return (
+                None
+                if source == target
+                else resize_matrix(source, target, resize.mode, align_corners=resize.align_corners)
+            )
 
         self.rows, self.columns = (nn.Buffer(m) if m is not None else None for m in (matrix(0), matrix(1)))
 

@@ -10,7 +10,6 @@ from torch import nn
 from converters.quantization import Recipe
 from converters.rewrites import Rewrite
 from converters.rewrites.activations import leaky_relu_for_prelu, mish_without_softplus
-from converters.rewrites.attention import flatten_attention
 from converters.rewrites.convolutions import fold_batch_norms, shuffle_last
 from converters.rewrites.norms import fold_norm_weights, std_norm_by_means
 from converters.rewrites.resampling import fold_spline, resize_by_matrices
@@ -31,7 +30,6 @@ COMMON_REWRITES: list[Rewrite] = [
     fold_spline,
     fold_norm_weights,
     std_norm_by_means,
-    flatten_attention,
 ]
 
 

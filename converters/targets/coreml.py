@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from converters.quantization import Recipe
+from converters.rewrites.attention import flatten_attention
 from converters.rewrites.recurrence import unroll_recurrences
 from converters.targets import COMMON_REWRITES, Lowering, Target
 from edge.contract import LR_SIZE, Metadata
@@ -53,7 +54,7 @@ TARGET = Target(
     name="coreml",
     suffix=".mlpackage",
     # Unrolled, because the Neural Engine runs no LSTM or GRU operator, and Core ML's GRU is not torch's.
-    rewrites=[*COMMON_REWRITES, unroll_recurrences],
+    rewrites=[*COMMON_REWRITES, flatten_attention, unroll_recurrences],
     # Int8 activations are faster only on the newest Neural Engines, and slower on the CPU and GPU.
     recipe=Recipe(weights_only=True),
     lower=lower,

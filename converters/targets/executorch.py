@@ -13,6 +13,7 @@ from executorch.exir.schema import BackendDelegateInlineData, DelegateCall
 from torch import Tensor, nn
 
 from converters.quantization import Recipe
+from converters.rewrites.attention import flatten_attention
 from converters.rewrites.convolutions import transpose_for_shuffle
 from converters.rewrites.norms import keep_tokens_centred
 from converters.rewrites.recurrence import Step, unroll_recurrences
@@ -25,11 +26,36 @@ from edge.runtimes.executorch import BLANK_CHECKSUM, sealed
 PRODUCTS = re.compile(r"aten::(convolution|linear|mm|bmm|addmm)$")
 
 
-class StepShapes(nn.Module):
-    """Has a step's signature and next to no operators. Each compiler pass runs it, for every call of the step."""
+class Zeros(nn.Module):
+    """Stands for a step while the compiler works out shapes: each of its passes runs every call of every delegate."""
 
-    def forward(self, ahead: Tensor, back: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        return tuple(part.clone() for part in state)
+    def __init__(self, shapes: list[torch.Size]) -> None:
+        super().__init__()
+        self.shapes = shapes
+
+    def forward(self, *_: Tensor) -> tuple[Tensor, ...]:
+        return tuple(map(torch.zeros, self.shapes))
+
+
+class LoweredStep(nn.Module):
+    """A recurrent step as one call of a delegate, which orders its inputs and outputs in its own way."""
+
+    def __init__(self, step: Step, example: tuple[Tensor, ...]) -> None:
+        super().__init__()
+        example = tuple(torch.zeros(tensor.shape) for tensor in example)
+        program = delegated(torch.export.export(step, example)).exported_program()
+        [lowered] = get_lowered_backend_modules(program.graph_module)
+        [call] = program.graph.find_nodes(op="call_function", target=torch.ops.higher_order.executorch_call_delegate)
+        self.inputs = [program.graph_signature.user_inputs.index(node.name) for node in call.args[1:]]
+        self.outputs = [node.args[1] for node in program.graph.output_node().args[0]]
+        shapes = torch.export.export(Zeros([example[-1].shape] * step.states), tuple(example[i] for i in self.inputs))
+        self.delegate = LoweredBackendModule(
+            shapes, BACKEND, lowered.processed_bytes, [], lowered.named_data_store_output
+        )
+
+    def forward(self, *arguments: Tensor) -> tuple[Tensor, ...]:
+        results = self.delegate(*(arguments[index] for index in self.inputs))
+        return tuple(results[index] for index in self.outputs)
 
 
 def with_lowered_steps(model: nn.Module, example: Tensor) -> nn.Module:
@@ -42,17 +68,7 @@ def with_lowered_steps(model: nn.Module, example: Tensor) -> nn.Module:
     for hook in hooks:
         hook.remove()
     for name, step in steps.items():
-        arguments = tuple(torch.zeros(tensor.shape) for tensor in inputs[step])
-        program = delegated(torch.export.export(step, arguments)).exported_program()
-        [whole] = get_lowered_backend_modules(program.graph_module)
-        [call] = program.graph.find_nodes(op="call_function", target=torch.ops.higher_order.executorch_call_delegate)
-        # The delegate orders its inputs and outputs for itself, and a step is written to have the same order.
-        assert [node.name for node in call.args[1:]] == list(program.graph_signature.user_inputs)
-        assert [node.args[1] for node in program.graph.output_node().args[0]] == list(range(step.states))
-        shapes = torch.export.export(StepShapes(), arguments)
-        model.set_submodule(
-            name, LoweredBackendModule(shapes, BACKEND, whole.processed_bytes, [], whole.named_data_store_output)
-        )
+        model.set_submodule(name, LoweredStep(step, inputs[step]))
     return model
 
 
@@ -91,7 +107,7 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
 TARGET = Target(
     name="executorch",
     suffix=".pte",
-    rewrites=[*COMMON_REWRITES, transpose_for_shuffle, keep_tokens_centred, unroll_recurrences],
+    rewrites=[*COMMON_REWRITES, transpose_for_shuffle, keep_tokens_centred, flatten_attention, unroll_recurrences],
     # Static int8 would round the gates and the logits too; the dynamic kernels give floats and cost little on few rows.
     recipe=Recipe(activations=(nn.LeakyReLU, nn.ELU), dynamic=("rnn", "gru.")),
     lower=lower,

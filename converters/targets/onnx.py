@@ -9,6 +9,7 @@ from torch import nn
 
 from converters.int8_graph import stay_in_int8
 from converters.quantization import Recipe
+from converters.rewrites.attention import flatten_attention
 from converters.rewrites.recurrence import unroll_recurrences
 from converters.targets import COMMON_REWRITES, Lowering, Target
 from edge.contract import LR_SIZE, Metadata
@@ -35,7 +36,7 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
 TARGET = Target(
     name="onnx",
     suffix=".onnx",
-    rewrites=[*COMMON_REWRITES, unroll_recurrences],
+    rewrites=[*COMMON_REWRITES, flatten_attention, unroll_recurrences],
     # Without VNNI, x86 adds two 8-bit products in 16 bits. With 7-bit weights that cannot saturate.
     recipe=Recipe(weight_limit=64, activations=(nn.LeakyReLU,), float_linear_outputs=True),
     lower=lower,

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from edge.contract import LR_SIZE, SR_SIZE
 from edge.data.randomness import Dice
+from edge.models.resize import resize_matrix
 
 CANVAS = (48, 160)
 REACH = (CANVAS[0] / SR_SIZE[0], CANVAS[1] / SR_SIZE[1])
@@ -56,10 +57,7 @@ def _resizers(full: int, device: torch.device) -> tuple[Tensor, Tensor]:
     for index, (mode, antialias) in enumerate(FILTERS):
         for length in range(2, full + 1):
             for matrices, source, target in ((shrink, full, length), (fit, length, full // 2)):
-                impulses = torch.eye(source)[None, None]
-                matrices[index, length, :target, :source] = F.interpolate(
-                    impulses, (target, source), mode=mode, antialias=antialias
-                )
+                matrices[index, length, :target, :source] = resize_matrix(source, target, mode, antialias=antialias)
     return shrink.to(device), fit[:, :, : full // 2].contiguous().to(device)
 
 

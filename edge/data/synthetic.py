@@ -1,5 +1,7 @@
 """Synthetic word images, a batch at a time, in tensor operations that run on any device."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -7,6 +9,7 @@ from torch.nn import functional as F
 from edge.data.degradation import CANVAS, REACH
 from edge.data.glyphs import CELL, EM, ORIGIN, Glyphs
 from edge.data.randomness import Dice
+from edge.models.resize import resize_matrix
 
 STRIP = 640  # pixels: the longest line of text
 
@@ -82,9 +85,15 @@ def colours(dice: Dice) -> tuple[Tensor, Tensor]:
     return torch.lerp(light, dark, swap), torch.lerp(dark, light, swap)
 
 
+@cache
+def _stretcher(source: int, target: int, device: torch.device) -> Tensor:
+    return resize_matrix(source, target, "bilinear").to(device)
+
+
 def mottle(dice: Dice, channels: int, rows: int, columns: int) -> Tensor:
     noise = torch.randn(dice.count, channels, rows, columns, device=dice.device)
-    return F.interpolate(noise, CANVAS, mode="bilinear")
+    # By matrices, because CUDA's interpolation does not work on a batch in parallel.
+    return _stretcher(rows, CANVAS[0], dice.device) @ noise @ _stretcher(columns, CANVAS[1], dice.device).T
 
 
 def render(glyphs: Glyphs, classes: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """Parameter-free image steps, as modules so that rewrites can find them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +23,11 @@ class Resize(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         return F.interpolate(image, self.target, mode=self.mode, align_corners=self.align_corners)
+
+
+def resize_matrix(source: int, target: int, mode: str, **options: Any) -> Tensor:
+    """Resizing along one axis is linear: this is its target x source matrix."""
+    return F.interpolate(torch.eye(source)[None, None], (target, source), mode=mode, **options)[0, 0]
 
 
 def to_grey(image: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Every runtime behind one small interface. Each is imported only when a file of its kind is opened."""
 
+import os
 from collections.abc import Collection
 from importlib import import_module
 from pathlib import Path
@@ -23,20 +24,26 @@ class Runtime(Protocol):
         ...
 
 
-def open_model(path: Any = None, threads: int | None = None, **checkpoint_options: Any) -> Runtime:
-    """Open a loaded model, a checkpoint (the bundled one by default) or an artifact, which its suffix tells."""
-    if not isinstance(path, str | Path) or Path(path).suffix.lower() not in FORMATS:
-        return import_module("edge.runtimes.torch").open_checkpoint(path, threads, **checkpoint_options)
+def format_of(model: Any) -> str:
+    """The runtime's name: an artifact's suffix tells it, and all else is a checkpoint or a loaded model."""
+    return FORMATS.get(Path(model).suffix.lower(), "torch") if isinstance(model, str | os.PathLike) else "torch"
+
+
+def runtime_module(model: Any) -> str:
+    return f"edge.runtimes.{format_of(model)}"
+
+
+def open_model(model: Any = None, threads: int | None = None, **checkpoint_options: Any) -> Runtime:
+    """Open an artifact, a checkpoint (the bundled one by default) or a loaded model."""
+    if format_of(model) == "torch":
+        return import_module(runtime_module(model)).open_checkpoint(model, threads, **checkpoint_options)
     if checkpoint_options:
         option = "--" + next(iter(checkpoint_options)).replace("_", "-")
-        raise InputError(
-            f"{option} goes with a checkpoint, and {path} is an artifact. Leave it out, or name the checkpoint."
-        )
-    path = Path(path)
-    if not path.exists():
+        raise InputError(f"{option} goes with a checkpoint, and {model} is an artifact. Name the checkpoint instead.")
+    if not (path := Path(model)).exists():
         raise InputError(f"{path} does not exist. Make it with `python -m converters`.")
     with blaming(path):
-        return import_module(f"edge.runtimes.{FORMATS[path.suffix.lower()]}").Artifact(path, threads)
+        return import_module(runtime_module(path)).Artifact(path, threads)
 
 
 def artifacts_in(folder: Path, suffixes: Collection[str] = tuple(FORMATS)) -> list[Path]:

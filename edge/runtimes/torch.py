@@ -46,6 +46,7 @@ class TorchRuntime:
     ) -> None:
         self.metadata, self.device, self.tf32 = metadata, device or best_device(), tf32
         self.model = copy.deepcopy(model).to(self.device).eval()
+        self.is_on_gpu = self.device.type == "cuda"
         self.engine = f"PyTorch {torch.__version__} on {device_name(self.device)}"
 
     @torch.inference_mode()
@@ -55,6 +56,20 @@ class TorchRuntime:
             batches = [self.model(batch.to(self.device)) for batch in torch.tensor(images).contiguous().split(BATCH)]
         sr, logits = (torch.cat(parts).contiguous().cpu().numpy() for parts in zip(*batches, strict=True))
         return Outputs(sr, logits)
+
+    @torch.inference_mode()
+    def gpu_milliseconds(self, images: np.ndarray) -> float:
+        """By CUDA events, without the copies and with torch's default arithmetic, as the paper measures."""
+        batch = torch.tensor(images, device=self.device)
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        self.model(batch)
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end)
+
+    def gpu_peak_memory_mb(self) -> float:
+        return torch.cuda.max_memory_allocated(self.device) / 1e6
 
 
 def open_checkpoint(source: Any, threads: int | None, sr: str | None = None, **options: Any) -> TorchRuntime:

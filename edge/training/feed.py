@@ -72,8 +72,12 @@ class Feed:
             else degradation.halve(degradation.crop(canvas))
         )
 
+    def _send(self, tensor: Tensor) -> Tensor:
+        """From pinned memory, so that the host does not wait for the GPU's queue to empty."""
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
+
     def _fetch(self, images: np.ndarray, chosen: Tensor) -> Tensor:
-        return torch.from_numpy(images[chosen.numpy()]).to(self.device, non_blocking=True) / 255
+        return self._send(torch.from_numpy(images[chosen.numpy()])) / 255
 
     def _pairs(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
         dice = Dice(len(chosen), self.device)
@@ -85,7 +89,7 @@ class Feed:
         dice = Dice(len(chosen), self.device)
         [sharp] = recolour(dice, self._fetch(self.photos.hr, chosen))
         canvas = warp(sharp, random_warp(dice, 1), degradation.CANVAS, degradation.REACH)
-        aspect = self.photos.aspects[chosen].to(self.device, non_blocking=True).view(-1, 1, 1, 1)
+        aspect = self._send(self.photos.aspects[chosen]).view(-1, 1, 1, 1)
         # Real crops are often blurred already.
         return self.degrade(canvas, aspect, dice.chance(0.55) * dice.uniform(0.4, 1)), degradation.crop(canvas)
 
@@ -111,14 +115,14 @@ class Feed:
         if real > pairs:
             chosen.append(torch.randint(len(photos.texts), (real - pairs,)))
             parts.append(self._crops(chosen[-1]))
-        classes = [photos.classes[indices].to(self.device, non_blocking=True) for indices in chosen]
+        classes = [self._send(photos.classes[indices]) for indices in chosen]
         loose = torch.cat([*(photos.loose[indices] for indices in chosen), torch.zeros(size - real, dtype=torch.bool)])
         if size > real:
             lr, hr, labels = self.words(size - real)
             parts.append((lr, hr))
             classes.append(labels)
         lr, hr = map(torch.cat, zip(*parts, strict=True))
-        return Batch(lr, hr, torch.cat(classes), loose.to(self.device, non_blocking=True), pairs)
+        return Batch(lr, hr, torch.cat(classes), self._send(loose), pairs)
 
     def synthetic_samples(self, count: int) -> list[Sample]:
         lr, hr, classes = self.words(count)

@@ -24,6 +24,8 @@ from edge.training.start import objective_for
 from edge.weights import read_torch_file
 
 SYNTHETIC_VALIDATION = 256
+# cuDNN may run the LSTM in fp16 even under bf16, and small gradients would vanish. Neither optimizer minds the scale.
+LOSS_SCALE = 256
 
 
 @dataclass
@@ -65,7 +67,6 @@ def resume(plan: Plan, objective: Objective, optimizer: Optimizer) -> Run:
             f"{last_path(plan)} is from a run with another {option}. Choose another --output, or delete it."
         )
     objective.network.load_state_dict(content["weights"])
-    objective.scaffold.load_state_dict(stored["scaffold"])
     optimizer.load_state_dict(stored["optimizer"])
     say(f"Resuming at step {stored['run']['step']}.")
     return Run(**stored["run"])
@@ -74,7 +75,6 @@ def resume(plan: Plan, objective: Objective, optimizer: Optimizer) -> Run:
 def save_last(plan: Plan, run: Run, objective: Objective, optimizer: Optimizer) -> None:
     """An ordinary checkpoint, with what resuming needs beside the weights."""
     state = {"plan": settings_of(plan), "run": asdict(run), "optimizer": optimizer.state_dict()}
-    state["scaffold"] = objective.scaffold.state_dict()
     checkpoints.write(objective.pack() | {"training": state}, last_path(plan))
 
 
@@ -115,8 +115,8 @@ def train(plan: Plan) -> Run:
         started = time.monotonic()
         seed_for(plan.seed, step + 1, accelerator.process_index)
         losses = model(feed.batch(plan.batch))
-        accelerator.backward(sum(losses.values()))
-        accelerator.clip_grad_norm_(objective.parameters(), 1.0)
+        accelerator.backward(LOSS_SCALE * sum(losses.values()))
+        accelerator.clip_grad_norm_(objective.parameters(), LOSS_SCALE)
         optimizer.step(progress)
         objective.zero_grad()
         totals = {name: totals.get(name, 0) + loss.detach() for name, loss in losses.items()}

@@ -27,14 +27,11 @@ class PipelineObjective(nn.Module):
         self.guide = guide.requires_grad_(False) if guide else None
         self.merged = nn.Buffer(loose_classes(model.alphabet), persistent=False)
         model.recognizer.requires_grad_(plan.ctc == "joint")
-        # A new CRNN reads nothing for a long time unless a second head makes its convolutions find characters.
-        is_new = plan.preset and not plan.recognizer and plan.ctc == "joint"
-        self.scaffold = nn.ModuleList(
-            [nn.Linear(model.recognizer.config.channels[-1], len(self.merged))] if is_new else []
-        )
         self.has_sr = next(model.sr.parameters(), None) is not None
-        self.enlarge = torch.compile(model.sr.forward, disable=not (plan.compile and self.has_sr))
-        self.columns = torch.compile(model.recognizer.columns, disable=not plan.compile)
+        self.enlarge = torch.compile(model.sr.forward, disable=not plan.compile)
+        self.columns = torch.compile(
+            lambda sr: model.recognizer.columns(model.recognizer_input(sr)), disable=not plan.compile
+        )
 
     def train(self, mode: bool = True) -> "PipelineObjective":
         super().train(mode)
@@ -55,12 +52,10 @@ class PipelineObjective(nn.Module):
             losses |= guided_losses(self.guide, sr, batch.hr, batch.classes)
         losses = {name: self.plan.image_weight * loss for name, loss in losses.items()}
         if self.plan.ctc != "off":
-            columns = self.columns(self.network.recognizer_input(sr))
-            with torch.autocast(lr.device.type, enabled=False):  # cuDNN would run the LSTM in fp16, not bf16
+            columns = self.columns(sr)
+            with torch.autocast("cpu", enabled=False):  # not every processor has a bf16 LSTM
                 logits = self.network.recognizer.rnn(columns.float())
             losses["ctc"] = ctc_loss(logits, batch.classes, batch.loose, self.merged)
-            for head in self.scaffold:
-                losses["second head"] = 0.3 * ctc_loss(head(columns), batch.classes, batch.loose, self.merged)
         return losses
 
     def validate(self, validation: Validation) -> dict[str, float]:
@@ -87,7 +82,7 @@ class GuideObjective(nn.Module):
 
     def __init__(self, guide: Guide, alphabet: str) -> None:
         super().__init__()
-        self.guide, self.alphabet, self.scaffold = guide, alphabet, nn.ModuleList()
+        self.guide, self.alphabet = guide, alphabet
 
     @property
     def network(self) -> nn.Module:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-WEIGHT_DECAY = 0.05
+WEIGHT_DECAY = 0.1
 WARM_UP, FULL_RATE = 0.02, 0.3  # shares of the run
 
 

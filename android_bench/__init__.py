@@ -1,0 +1,1 @@
+"""Latency, peak memory and parity from a device, over adb."""

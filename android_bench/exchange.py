@@ -1,0 +1,51 @@
+"""What the runner takes and gives. runner/runner.cpp is the other side."""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.contract import SR_SIZE, Outputs
+
+FIELDS = (
+    "load_ms",
+    "first_run_ms",
+    "samples_ms",
+    "memory_before_load_mb",
+    "peak_memory_mb",
+    "swapped_mb",
+    "threads",
+    "pinned",
+)
+
+
+def arguments(model: str, images: str, outputs: str, threads: int, runs: int, cores: list[int]) -> list[str]:
+    return [model, images, outputs, str(threads), str(runs), f"{sum(1 << core for core in cores):x}"]
+
+
+def parse_timings(printed: str, runs: int) -> dict[str, Any]:
+    """Raises ValueError unless the runner timed every run."""
+    line = next((line for line in reversed(printed.splitlines()) if line.startswith("{")), "{}")
+    timings = json.loads(line)
+    samples = timings.get("samples_ms", [])
+    if set(FIELDS) - timings.keys() or len(samples) != runs or not all(0 < sample < math.inf for sample in samples):
+        raise ValueError(f"it reported no complete timing of {runs} runs")
+    return {name: timings[name] for name in FIELDS}
+
+
+def replay(images: np.ndarray, outputs: Path, logits_shape: tuple[int, ...]) -> Callable[[np.ndarray], Outputs]:
+    """The runner's outputs for `images`, as a function that the gate can call on any of them."""
+    sr_size = 3 * math.prod(SR_SIZE)
+    values = np.fromfile(outputs, "<f4")
+    if len(values) != len(images) * (sr_size + math.prod(logits_shape)):
+        raise ValueError("its outputs are incomplete")
+    rows = dict(zip((image.tobytes() for image in images), values.reshape(len(images), -1), strict=True))
+
+    def run(batch: np.ndarray) -> Outputs:
+        found = np.stack([rows[image.tobytes()] for image in batch])
+        return Outputs(found[:, :sr_size].reshape(-1, 3, *SR_SIZE), found[:, sr_size:].reshape(-1, *logits_shape))
+
+    return run

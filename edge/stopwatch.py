@@ -1,0 +1,83 @@
+"""Time a model on this machine, in a fresh process so that its load time and peak memory are its own."""
+
+import json
+import platform
+import re
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from importlib import import_module
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.data.datasets import stacked
+from edge.data.embedded import embedded_samples
+from edge.errors import InputError
+from edge.measurement import Device, Measurement
+from edge.runtimes import open_model, runtime_module
+
+WARM_UP_RUNS = 10
+
+
+def memory_mb(field: str) -> float:
+    """VmRSS or VmHWM. macOS has only the peak, in bytes; on Linux that figure would include the parent's."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+
+
+def milliseconds(work: Callable[..., object], *arguments: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return 1000 * (time.perf_counter() - start)
+
+
+def _measure_here(path: str | None, threads: int, runs: int, options: dict[str, Any]) -> dict[str, Any]:
+    images = stacked(embedded_samples("verification"))[:, None]
+    import_module(runtime_module(path))  # libraries count as Python's share, not the model's
+    before_mb, started = memory_mb("VmRSS"), time.perf_counter()
+    runtime: Any = open_model(path, threads, **options)
+    load_ms = 1000 * (time.perf_counter() - started)
+    is_on_gpu = getattr(runtime, "is_on_gpu", False)
+
+    def timed(image: np.ndarray) -> float:
+        return runtime.gpu_milliseconds(image) if is_on_gpu else milliseconds(runtime.run, image)
+
+    samples = [timed(image) for image in islice(cycle(images), WARM_UP_RUNS + runs)]
+    return {
+        "engine": runtime.engine,
+        "load_ms": load_ms,
+        "first_run_ms": samples[0],
+        "samples_ms": samples[WARM_UP_RUNS:],
+        "memory_before_load_mb": before_mb,
+        "peak_memory_mb": memory_mb("VmHWM"),
+        "gpu_peak_memory_mb": runtime.gpu_peak_memory_mb() if is_on_gpu else None,
+    }
+
+
+def serve() -> None:
+    """The fresh process: a request on stdin, and the figures or the error as the last line of stdout."""
+    try:
+        print("\n" + json.dumps(_measure_here(**json.load(sys.stdin))))
+    except InputError as error:
+        print("\n" + json.dumps({"error": str(error)}))
+
+
+def measure(path: Path | None, threads: int, runs: int, options: dict[str, Any]) -> Measurement:
+    request = json.dumps({"path": path, "threads": threads, "runs": runs, "options": options}, default=str)
+    program = f"import sys; sys.path[:] = {sys.path!r}; from edge.stopwatch import serve; serve()"
+    done = subprocess.run(
+        [sys.executable, "-c", program], input=request, stdout=subprocess.PIPE, text=True, check=False
+    )
+    name = path.name if path else "bundled model"
+    if done.returncode:
+        raise InputError(f"the process that timed {name} ended with status {done.returncode}. --verbose shows why.")
+    figures = json.loads(done.stdout.splitlines()[-1])
+    if "error" in figures:
+        raise InputError(figures["error"])
+    return Measurement(name, Device("this machine", platform.machine()), threads=threads, **figures)
