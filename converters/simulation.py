@@ -54,10 +54,16 @@ def rank_layers(
 
 
 @torch.no_grad()
-def int8_share(form: nn.Module) -> float:
-    """The share of the multiply-accumulates, in convolutions and matrix products, that have int8 weights."""
+def multiply_accumulates(form: nn.Module) -> dict[str, int]:
+    """Those of the convolutions and matrix products, for one image, by module; "Global" has them all."""
     with FlopCounterMode(display=False) as counter:
         form(torch.zeros(1, 3, *LR_SIZE))
-    counts = counter.get_flop_counts()
-    names = [f"{type(form).__name__}.{name}" for name, module in form.named_modules() if isinstance(module, Int8Layer)]
-    return sum(sum(counts[name].values()) for name in names) / counter.get_total_flops()
+    prefix = f"{type(form).__name__}."
+    return {name.removeprefix(prefix): sum(flops.values()) // 2 for name, flops in counter.get_flop_counts().items()}
+
+
+def int8_share(form: nn.Module) -> float:
+    counts = multiply_accumulates(form)
+    return (
+        sum(counts[name] for name, module in form.named_modules() if isinstance(module, Int8Layer)) / counts["Global"]
+    )

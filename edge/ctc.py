@@ -1,5 +1,6 @@
 """Greedy CTC decoding, as an app does it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return weights / weights.sum(-1, keepdims=True)
 
 
-def decode(logits: np.ndarray, alphabet: str) -> list[Reading]:
+def decode(logits: np.ndarray, alphabet: Sequence[str]) -> list[Reading]:
     """Read N x T x C logits: take each step's best class, merge repeats, drop blanks (class 0).
 
     The confidence is the probability of that best path: the product of every step's largest softmax value.

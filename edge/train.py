@@ -48,7 +48,12 @@ if __name__ == "__main__":
     add("--fonts", metavar="DIR", help="fonts for synthetic words (default: the system's)", **several)
     add("--words", type=Path, metavar="FILE", help="their vocabulary, commonest first (default: the labels)")
     add("--synthetic", type=share, metavar="SHARE", help="their share of a batch (default: %(default)s)")
-    add("--degradation", choices=("camera", "repeated-blur", "none"), help="for unpaired crops (default: %(default)s)")
+    add(
+        "--degradation",
+        choices=("camera", "repeated-blur", "bicubic"),
+        help="for unpaired crops (default: %(default)s)",
+    )
+    add("--sharp", action="store_true", help="train the recognizer on the HR images, as the papers' was")
     add("--validation", type=share, metavar="SHARE", help="held out of each split, up to 300 (default: %(default)s)")
 
     add = command.add_argument_group("losses").add_argument

@@ -52,7 +52,7 @@ class PipelineObjective(nn.Module):
             losses |= guided_losses(self.guide, sr, batch.hr, batch.classes)
         losses = {name: self.plan.image_weight * loss for name, loss in losses.items()}
         if self.plan.ctc != "off":
-            columns = self.columns(sr)
+            columns = self.columns(batch.hr if self.plan.sharp else sr)
             with torch.autocast("cpu", enabled=False):  # not every processor has a bf16 LSTM
                 logits = self.network.recognizer.rnn(columns.float())
             losses["ctc"] = ctc_loss(logits, batch.classes, batch.loose, self.merged)

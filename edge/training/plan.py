@@ -24,6 +24,7 @@ class Plan:
     words: Path | None = None
     synthetic: float = 0.5
     degradation: str = "camera"
+    sharp: bool = False
     validation: float = 0.1
     # The losses.
     loss: str = "pixel"

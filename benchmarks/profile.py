@@ -1,0 +1,73 @@
+"""An artifact's time by operator, from its runtime's own profiler."""
+
+import json
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
+from executorch.extension.pybindings import portable_lib
+from rich.table import Table
+
+from edge.data.datasets import stacked
+from edge.data.embedded import embedded_samples
+from edge.errors import InputError
+from edge.runtimes import format_of, open_model
+from edge.terminal import show
+
+RUNS = 20
+# Events that only enclose others.
+FRAMES = ("Method::", "Program::", "DELEGATE_CALL", "OPERATOR_CALL")
+
+
+def executorch_events(path: Path, images: np.ndarray, threads: int, folder: Path) -> Iterator[tuple[str, float]]:
+    module = portable_lib._load_for_executorch(str(path), enable_etdump=True)
+    for image in images:
+        module.forward([torch.from_numpy(image)])
+    module.write_etdump_result_to_file(str(folder / "dump"))
+    for run in deserialize_from_etdump_flatcc((folder / "dump").read_bytes()).run_data:
+        for event in (event.profile_event for event in run.events if event.profile_event):
+            if not (name := event.delegate_debug_id_str or event.name).startswith(FRAMES):
+                yield re.sub(r" #\d+$", "", name), (event.end_time - event.start_time) / 1e6
+
+
+def onnx_events(path: Path, images: np.ndarray, threads: int, folder: Path) -> Iterator[tuple[str, float]]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.enable_profiling, options.profile_file_prefix = (
+        threads,
+        True,
+        str(folder / "run"),
+    )
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    for image in images:
+        session.run(None, {"image": image})
+    for event in json.loads(Path(session.end_profiling()).read_bytes()):
+        if event["cat"] == "Node":
+            yield event["args"]["op_name"], event["dur"] / 1e3
+
+
+def profile(path: Path, threads: int) -> dict[str, dict[str, float]]:
+    profilers = {"executorch": executorch_events, "onnx": onnx_events}
+    if format_of(path) not in profilers:
+        raise InputError(f"--profile takes a .pte or .onnx, not {path}. Xcode profiles Core ML (docs/devices.md).")
+    open_model(path, threads)  # refuses a damaged file, and sizes ExecuTorch's thread pool
+    times: dict[str, float] = {}
+    calls: Counter[str] = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        images = stacked(embedded_samples("verification")[:RUNS])[:, None]
+        for name, elapsed_ms in profilers[format_of(path)](path, images, threads, Path(folder)):
+            times[name] = times.get(name, 0) + elapsed_ms / RUNS
+            calls[name] += 1
+    results = {
+        name: {"ms": times[name], "calls": calls[name] / RUNS} for name in sorted(times, key=lambda n: -times[n])
+    }
+    table = Table("operator", "calls", "ms", "share", caption="The profiler adds a little to each call.")
+    for name, row in results.items():
+        table.add_row(name, f"{row['calls']:.0f}", f"{row['ms']:.3f}", f"{row['ms'] / sum(times.values()):.1%}")
+    show(table)
+    return results

@@ -1,0 +1,58 @@
+"""Time contenders in turns, so that a machine that speeds up or slows down treats them alike."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.contenders import Contender, runner_peak_mb
+from edge.measurement import Latency
+from edge.runtimes.executorch import set_threads
+from edge.stopwatch import memory_mb, milliseconds
+from edge.terminal import track
+
+RUNS_A_TURN = 8
+
+
+@dataclass(frozen=True)
+class Figures:
+    latency_ms: dict[int, Latency]  # by threads
+    peak_memory_mb: float
+    size_mb: float
+    convert_s: float | None
+    accuracy: float | None
+
+
+def _image(contender: Contender) -> np.ndarray:
+    return np.random.default_rng(0).random((1, 3, *contender.size), np.float32)
+
+
+def race(contenders: list[Contender], threads: int, turns: int) -> list[Latency]:
+    set_threads(threads)
+    opened = [(contender.open(threads), _image(contender)) for contender in contenders]
+    samples: list[list[float]] = [[] for _ in contenders]
+    for _ in track(range(turns), f"Timing on {threads}"):
+        for times, (infer, image) in zip(samples, opened, strict=True):
+            # The last contender's threads spin on for a while, and its data fills the caches.
+            warm_up_ms = 0.0
+            while warm_up_ms < (20 if threads == 1 else 250):
+                warm_up_ms += milliseconds(infer, image)
+            times += [milliseconds(infer, image) for _ in range(RUNS_A_TURN)]
+    return [Latency.of(times) for times in samples]
+
+
+def _growth_mb(contender: Contender) -> float:
+    before = memory_mb("VmRSS")
+    infer = contender.open(1)
+    for _ in range(5):
+        infer(_image(contender))
+    return memory_mb("VmHWM") - before
+
+
+def peak_memory_mb(contender: Contender) -> float:
+    """A .pte: the runner's whole process. Others: what loading and running adds to a fresh Python process."""
+    if contender.file.suffix == ".pte":
+        return runner_peak_mb(contender.file)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(_growth_mb, contender).result()
