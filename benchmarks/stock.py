@@ -34,8 +34,10 @@ class Feed(CalibrationDataReader):
 
 
 def stock_onnx(model: nn.Module, calibration: Tensor, precision: str, path: Path) -> None:
-    names = {"input_names": ["image"], "output_names": ["sr", "logits"]}
-    torch.onnx.export(model, (calibration[:1],), path, external_data=False, verbose=False, **names)
+    example, outputs = (calibration[:1],), ["sr", "logits"]
+    torch.onnx.export(
+        model, example, path, input_names=["image"], output_names=outputs, external_data=False, verbose=False
+    )
     if precision == "int8":
         quant_pre_process(path, path, skip_symbolic_shape=True)
         quantize_static(path, path, Feed(calibration), per_channel=True)

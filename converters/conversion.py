@@ -12,7 +12,7 @@ from torch import nn
 from converters.calibration import Ranges, calibrate, calibration_samples, digests
 from converters.quantization import quantize
 from converters.rewrites import rewritten
-from converters.simulation import int8_share, rank_layers, simulate
+from converters.simulation import int8_share, rank_layers, severity, simulate
 from converters.targets import Lowering, Target
 from edge.checkpoints import BUNDLED, load
 from edge.contract import Metadata
@@ -30,6 +30,8 @@ from edge.terminal import say
 
 # Below this share of what the recipe can make int8, the file would be int8 in name only.
 LEAST_INT8_KEPT = 0.25
+# A fallback may use this share of the tolerance, so that it also passes on other images and processors.
+HEADROOM = 0.75
 
 
 @dataclass
@@ -89,23 +91,25 @@ class Conversion:
         return "\n  ".join(lines)
 
 
-def candidates(job: Job, target: Target, precision: str) -> Iterator[tuple[nn.Module, list[str]]]:
-    """The deployed form and then, for int8, forms with more and more of the most sensitive layers in float."""
+def candidates(job: Job, target: Target, precision: str, verify: bool) -> Iterator[tuple[nn.Module, list[str]]]:
+    """The deployed form and then, for int8, forms with more and more of the most sensitive layers in float.
+
+    Lowering is slow, so a form that fails in simulation is passed over.
+    """
     form = rewritten(job.model, target.rewrites)
     if precision != "int8":
         yield form, []
         return
-    ranges = job.ranges(form, target)
+    ranges, metadata = job.ranges(form, target), job.metadata(target, precision)
     all_int8 = quantize(form, ranges, target.recipe)
-    yield all_int8, []
+    if not verify or simulate(all_int8, metadata, job.reference).passed:
+        yield all_int8, []
     say("Int8 misses the parity gate. Looking for the layers to keep in float.")
-    metadata = job.metadata(target, precision)
-    # Not the user's calibration samples, on which a range that is too narrow would look fine.
-    probes = embedded_samples("calibration")
-    ranking = [row.layer for row in rank_layers(form, metadata, ranges, target.recipe, probes)]
+    ranking = [row.layer for row in rank_layers(form, metadata, ranges, target.recipe)]
     count, least = 1, LEAST_INT8_KEPT * int8_share(all_int8)
-    while count < len(ranking) and int8_share(mixed := quantize(form, ranges, target.recipe, ranking[:count])) >= least:
-        if simulate(mixed, metadata, job.reference).passed:
+    while int8_share(mixed := quantize(form, ranges, target.recipe, ranking[:count])) >= least:
+        verdict = simulate(mixed, metadata, job.reference)
+        if verdict.passed and verdict.errors and severity(verdict.errors) <= HEADROOM:
             yield mixed, ranking[:count]
         count += 1 + count // 3
 
@@ -115,8 +119,8 @@ def convert(job: Job, target: Target, precision: str, output: Path, verify: bool
     with atomic(beside(output)) as reference_draft, atomic(output) as draft:
         metadata = job.metadata(target, precision)
         say(f"Converting to {output}")
-        first_failure = None
-        for form, float_layers in candidates(job, target, precision):
+        failure = "int8 is too inexact, even with most of the work in float"
+        for form, float_layers in candidates(job, target, precision, verify):
             lowering = target.lower(form, replace(metadata, float_layers=" ".join(float_layers)), draft)
             parity = replace(check(draft, open_model(draft), job.reference), artifact=output) if verify else None
             if parity is None or parity.verdict.passed:
@@ -124,8 +128,6 @@ def convert(job: Job, target: Target, precision: str, output: Path, verify: bool
                 return Conversion(
                     output, precision, size_bytes(draft) / 1e6, int8_share(form), float_layers, lowering, parity
                 )
-            first_failure = first_failure or "; ".join(parity.verdict.failures)
+            failure = "; ".join(parity.verdict.failures)
         diagnose = diagnose_command(job.reference.origin, f"--target={target.name}", f"--precision={precision}")
-        raise CheckFailed(
-            f"{output} was not written, because it fails parity: {first_failure}. Find the cause: {diagnose}"
-        )
+        raise CheckFailed(f"{output} was not written, because it fails parity: {failure}. Find the cause: {diagnose}")

@@ -12,7 +12,6 @@ from converters.quantization import quantize
 from converters.rewrites import rewritten
 from converters.simulation import Sensitivity, rank_layers, simulate
 from converters.targets import Target
-from edge.data.embedded import embedded_samples
 from edge.errors import InputError
 from edge.gate import Verdict, judge
 from edge.models.rirb import reparameterize
@@ -56,12 +55,10 @@ class Diagnosis:
             for row in self.layers[:SHOWN_LAYERS]:
                 table.add_row(row.layer, f"{row.severity:.0%}", f"{row.sr_psnr_db:.1f}", f"{row.logit_error:.2g}")
             show(table)
-        stage = self.culprit
-        show(
-            f"The error comes in at {stage.kind}: {stage.name}. {REMEDIES[stage.kind]}"
-            if stage
-            else "Every step passes."
-        )
+        if self.culprit:
+            show(f"The error comes in at {self.culprit.kind}: {self.culprit.name}. {REMEDIES[self.culprit.kind]}")
+        else:
+            show("Every step passes.")
 
 
 def diagnose(job: Job, target: Target, precision: str, artifact: Path | None, reference: Reference) -> Diagnosis:
@@ -84,7 +81,7 @@ def diagnose(job: Job, target: Target, precision: str, artifact: Path | None, re
         stages.append(Stage(kind, rewrite.__name__, simulate(form, exact, few)))
     if precision == "int8":
         ranges = job.ranges(form, target)
-        layers = rank_layers(form, metadata, ranges, target.recipe, embedded_samples("calibration"))
+        layers = rank_layers(form, metadata, ranges, target.recipe)
         form = quantize(form, ranges, target.recipe, metadata.float_layers.split())
         stages.append(Stage("quantization", "int8, simulated in PyTorch", simulate(form, metadata, reference)))
     with tempfile.TemporaryDirectory() as folder:

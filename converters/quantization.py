@@ -7,6 +7,7 @@ int8, or kept in float, without tracing anything again.
 import copy
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -17,7 +18,6 @@ from torch.nn import functional as F
 from converters.calibration import Range, Ranges
 
 OPS = torch.ops.quantized_decomposed
-INT8 = (-128, 127, torch.int8)
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Recipe:
     """What a runtime's int8 kernels can do."""
 
     weight_limit: int = 127
+    activation_type: torch.dtype = torch.int8
     weights_only: bool = False
     activations: tuple[type[nn.Module], ...] = ()  # beside ReLU, those that it runs on a layer's int8 output
     float_linear_outputs: bool = False  # it has a product of int8 tensors that gives floats
@@ -35,20 +36,26 @@ class Recipe:
 class Grid(nn.Module):
     """Rounds a tensor to 256 values that span a range."""
 
-    def __init__(self, span: Range) -> None:
+    def __init__(self, span: Range, dtype: torch.dtype) -> None:
         super().__init__()
-        low, high = min(span[0], 0.0), max(span[1], 0.0)
+        low, high, limits = min(span[0], 0.0), max(span[1], 0.0), torch.iinfo(dtype)
         self.scale = float(torch.tensor(max(high - low, 1e-3) / 255))
-        self.zero_point = round(-128 - low / self.scale)
+        self.zero_point = round(limits.min - low / self.scale)
+        self.arguments = (self.scale, self.zero_point, limits.min, limits.max, dtype)
+
+    def encode(self, x: Tensor) -> Tensor:
+        return OPS.quantize_per_tensor(x, *self.arguments)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return OPS.dequantize_per_tensor(codes, *self.arguments)
 
     def forward(self, x: Tensor) -> Tensor:
-        grid = (self.scale, self.zero_point, *INT8)
-        return OPS.dequantize_per_tensor(OPS.quantize_per_tensor(x, *grid), *grid)
+        return self.decode(self.encode(x))
 
 
 class DynamicGrid(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        grid = (*OPS.choose_qparams.tensor(x, -128, 127, 2**-12, torch.int8), *INT8)
+        grid = (*OPS.choose_qparams.tensor(x, -128, 127, 2**-12, torch.int8), -128, 127, torch.int8)
         return OPS.dequantize_per_tensor.tensor(OPS.quantize_per_tensor.tensor(x, *grid), *grid)
 
 
@@ -58,9 +65,10 @@ class Int8Layer(nn.Module):
     def __init__(self, layer: nn.Conv2d | nn.Linear, limit: int, before: nn.Module, after: nn.Module) -> None:
         super().__init__()
         weight = layer.weight.detach()
-        self.scales = nn.Buffer(weight.flatten(1).abs().amax(1).clamp(min=1e-6) / limit)
-        if isinstance(before, Grid) and layer.bias is not None:  # the bias has to fit in 32 bits at the product's scale
-            self.scales = torch.maximum(self.scales, layer.bias.detach().abs() / before.scale / 2**30)
+        scales = weight.flatten(1).abs().amax(1).clamp(min=1e-6) / limit
+        if isinstance(before, Grid) and layer.bias is not None:  # the bias must fit in 32 bits at the product's scale
+            scales = scales.maximum(layer.bias.detach().abs() / before.scale / 2**30)
+        self.scales = nn.Buffer(scales)
         self.zero_points = nn.Buffer(torch.zeros(len(weight), dtype=torch.int8))
         self.codes = nn.Buffer(
             OPS.quantize_per_channel(weight, self.scales, self.zero_points, 0, -127, 127, torch.int8)
@@ -95,18 +103,20 @@ def quantize(model: nn.Module, ranges: Ranges, recipe: Recipe, keep_float: Colle
         for first, second in pairwise(name for name, _ in layers.named_children())
     }
 
+    grid = partial(Grid, dtype=recipe.activation_type)
+
     def rounding(name: str, is_linear: bool) -> tuple[nn.Module, nn.Module]:
         if recipe.weights_only:
             return nn.Identity(), nn.Identity()
         if is_linear and any(part in name for part in recipe.dynamic):
             return DynamicGrid(), nn.Identity()
-        before, after = Grid(ranges.inputs[name]), Grid(ranges.outputs[name])
-        activation = model.get_submodule(following[name]) if name in following else None
+        before, after = grid(ranges.inputs[name]), grid(ranges.outputs[name])
+        activation = model.get_submodule(following[name]) if name in following else nn.Identity()
         if isinstance(activation, (nn.ReLU, *recipe.activations)):
             model.set_submodule(following[name], nn.Identity())
             # A ReLU is only the range of the layer's own output; any other is an int8 operator of its own.
             first = [] if isinstance(activation, nn.ReLU) else [after]
-            return before, nn.Sequential(*first, activation, Grid(ranges.outputs[following[name]]))
+            return before, nn.Sequential(*first, activation, grid(ranges.outputs[following[name]]))
         return before, nn.Identity() if is_linear and recipe.float_linear_outputs else after
 
     for name, layer in quantizable(model, recipe).items():

@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from converters.calibration import Ranges
 from converters.quantization import Int8Layer, Recipe, quantizable, quantize
 from edge.contract import LR_SIZE, Metadata
-from edge.data.datasets import Sample
+from edge.data.embedded import embedded_samples
 from edge.gate import TOLERANCES, Errors, Verdict, judge
 from edge.reference import Reference, kept, live
 from edge.runtimes.torch import TorchRuntime
@@ -38,13 +38,13 @@ class Sensitivity:
     logit_error: float
 
 
-def rank_layers(
-    model: nn.Module, metadata: Metadata, ranges: Ranges, recipe: Recipe, samples: list[Sample]
-) -> list[Sensitivity]:
+def rank_layers(model: nn.Module, metadata: Metadata, ranges: Ranges, recipe: Recipe) -> list[Sensitivity]:
     """What each layer costs when it alone is int8, worst first."""
     metadata = replace(metadata, calibration="")
+    # Our own samples, not the user's calibration images: on those, a range that is too narrow would look fine.
+    probes = embedded_samples("calibration")[:RANKING_SAMPLES]
     server = TorchRuntime(model, metadata, torch.device("cpu"))
-    reference = kept(live(server, lambda: samples[:RANKING_SAMPLES], "ranking", {}))
+    reference = kept(live(server, lambda: probes, "ranking", {}))
     layers, ranking = quantizable(model, recipe), []
     for layer in track(layers, "Ranking the layers"):
         errors = simulate(quantize(model, ranges, recipe, layers.keys() - {layer}), metadata, reference).errors
@@ -56,7 +56,7 @@ def rank_layers(
 @torch.no_grad()
 def multiply_accumulates(form: nn.Module) -> dict[str, int]:
     """Those of the convolutions and matrix products, for one image, by module; "Global" has them all."""
-    with FlopCounterMode(display=False) as counter:
+    with FlopCounterMode(display=False) as counter, torch.backends.mkldnn.flags(enabled=False):  # it hides the LSTM's
         form(torch.zeros(1, 3, *LR_SIZE))
     prefix = f"{type(form).__name__}."
     return {name.removeprefix(prefix): sum(flops.values()) // 2 for name, flops in counter.get_flop_counts().items()}

@@ -27,7 +27,8 @@ class Chart:
         (x0, x1), (y0, y1) = self._span(0), self._span(1)
 
         def place(x: float, y: float) -> str:
-            return f"{LEFT + (x - x0) / (x1 - x0) * (RIGHT - LEFT):.1f},{BOTTOM - (y - y0) / (y1 - y0) * (BOTTOM - TOP):.1f}"
+            across, up = (x - x0) / (x1 - x0), (y - y0) / (y1 - y0)
+            return f"{LEFT + across * (RIGHT - LEFT):.1f},{BOTTOM - up * (BOTTOM - TOP):.1f}"
 
         return {name: " ".join(place(*point) for point in self._finite(points)) for name, points in self.series.items()}
 

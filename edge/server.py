@@ -67,24 +67,19 @@ class Server:
 
     def reference_for(self, artifact: Path, metadata: Metadata) -> Reference:
         """The first of: the given reference, the given checkpoint, the reference beside it, the bundled model."""
-        is_named = self.reference or self.source
-        if is_named or not beside(artifact).exists():
-            reference = self.named
+        if self.reference or self.source or not beside(artifact).exists():
+            reference, name = self.named, self.reference or self.source.get("checkpoint", "the bundled model")
         else:
-            reference = read_reference(beside(artifact), self.samples)
-            if self.data and reference.origin.pipeline_hash == metadata.pipeline_hash:
-                if not Path(checkpoint := reference.origin.source.get("checkpoint", ".")).exists():
-                    raise InputError(f"--data needs the server model, and {checkpoint} is gone. Give --checkpoint.")
+            reference, name = read_reference(beside(artifact), self.samples), beside(artifact)
+            if self.data:  # other samples need the server model itself, which that reference names
+                name = reference.origin.source.get("checkpoint", "the bundled model")
+                if "checkpoint" in reference.origin.source and not Path(name).exists():
+                    raise InputError(f"--data needs the server model, and {name} is gone. Give --checkpoint.")
                 reference = self._live(reference.origin.source)
         if reference.origin.pipeline_hash != metadata.pipeline_hash:
-            other = (
-                self.reference
-                or self.source.get("checkpoint")
-                or (beside(artifact) if not is_named and beside(artifact).exists() else "the bundled model")
-            )
             raise InputError(
-                f"{artifact} was made from another checkpoint (pipeline {metadata.pipeline_hash[:12]}) than {other} "
-                f"({reference.origin.pipeline_hash[:12]}). Give its own --checkpoint, with the same options, or --reference."
+                f"{artifact} was made from another checkpoint (pipeline {metadata.pipeline_hash[:12]}) than {name} "
+                f"({reference.origin.pipeline_hash[:12]}). Give its own --checkpoint and options, or its --reference."
             )
         return reference
 

@@ -71,7 +71,7 @@ if __name__ == "__main__":
     add("--batch", type=cli.positive_int, help="samples a step, in each process (default: %(default)s)")
     add("--lr", type=cli.positive_float, help="the peak rate (default: 3e-4, or 2e-3 from scratch)")
     add("--validate-every", type=cli.positive_int, metavar="STEPS", help="and save (default: %(default)s)")
-    add("--precision", choices=("bf16", "fp32"), help="default: %(default)s")
+    add("--precision", choices=("bf16", "fp32"), help="default: bf16, where the hardware has it")
     add("--compile", action="store_true", help="use torch.compile, which pays on a long run")
     add("--seed", type=cli.natural_int, help="default: %(default)s")
     cli.add_checkpoint_options(command)

@@ -9,16 +9,14 @@ from pathlib import Path
 import torch
 
 from edge.contract import ASSETS, PRINTABLE
-from edge.data.embedded import write_sheet
+from edge.data.embedded import SAMPLES, write_sheet
 from edge.training.feed import Feed
 from edge.training.photos import load_photos
 from edge.training.plan import Plan
-
-COUNT = 256
 
 if __name__ == "__main__":
     plan = Plan(words=Path(sys.argv[1]), seed=1001)
     feed = Feed(plan, load_photos([], [], PRINTABLE, 0)[0], PRINTABLE, torch.device("cpu"))
     torch.manual_seed(plan.seed)
     for purpose in ("calibration", "verification"):
-        write_sheet(feed.synthetic_samples(COUNT), ASSETS / f"{purpose}.png")
+        write_sheet(feed.synthetic_samples(SAMPLES), ASSETS / f"{purpose}.png")

@@ -1,13 +1,17 @@
+import os
 import runpy
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 
 import edge
+from tests.helpers import WORDS, python, word_image
 from tests.tiny import tiny_pipeline
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -45,3 +49,57 @@ def command(capfd, monkeypatch, tmp_path):
         return SimpleNamespace(status=stop.value.code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """Skip where a program is not installed, but never under CI."""
+
+    def check(*programs):
+        if missing := [program for program in programs if not shutil.which(program)]:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}; .ci/run installs it")
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """`once(name, build)` gives a folder that `build` has filled, once for all the test processes."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root
+
+    def folder_for(name, build):
+        folder = root / name
+        with FileLock(root / f"{name}.lock"):
+            if not (folder / ".done").exists():
+                folder.mkdir(exist_ok=True)
+                build(folder)
+                (folder / ".done").touch()
+        return folder
+
+    return folder_for
+
+
+@pytest.fixture(scope="session")
+def bundled(once):
+    """What `python -m converters` leaves in artifacts/, by suffix."""
+
+    def build(folder):
+        done = python("-m", "converters", "--json", "result.json", cwd=folder)
+        assert done.returncode == 0, done.stderr
+        (folder / "stdout").write_text(done.stdout)
+        (folder / "stderr").write_text(done.stderr)
+
+    folder = once("bundled", build) / "artifacts"
+    return {path.suffix: path for path in folder.iterdir() if path.suffix != ".npz"}
+
+
+@pytest.fixture
+def crops(tmp_path):
+    """A folder of sharp words, each named by its number, with a label file."""
+    folder = tmp_path / "crops"
+    folder.mkdir()
+    for number, word in enumerate(WORDS):
+        word_image(word).save(folder / f"{number}.png")
+    (folder / "labels.tsv").write_text("".join(f"{number}.png\t{word}\n" for number, word in enumerate(WORDS)))
+    return folder

@@ -1,4 +1,4 @@
-"""Exact rewrites. Each takes a model and returns a copy that computes the same outputs in a form that deploys better."""
+"""Exact rewrites. Each returns a copy of a model that computes the same outputs, in a form that deploys better."""
 
 from collections.abc import Callable, Iterable
 

@@ -20,3 +20,13 @@ class SigmoidMish(nn.Module):
 def mish_without_softplus(model: nn.Module) -> nn.Module:
     """Softplus overflows on the Neural Engine, and XNNPACK lacks it. This form has no large intermediate."""
     return replaced(model, nn.Mish, lambda _: SigmoidMish())
+
+
+class ExpElu(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.maximum(x.clamp(max=0).exp() - 1)
+
+
+def elu_by_exp(model: nn.Module) -> nn.Module:
+    """ONNX Runtime's exponential is vectorized and its ELU is not."""
+    return replaced(model, nn.ELU, lambda _: ExpElu())

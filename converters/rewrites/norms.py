@@ -79,3 +79,17 @@ class StdNormByMeans(nn.Module):
 def std_norm_by_means(model: nn.Module) -> nn.Module:
     """No mobile runtime has a fast standard deviation."""
     return replaced(model, StdNorm, StdNormByMeans)
+
+
+class RowNorm(nn.Module):
+    def __init__(self, norm: nn.LayerNorm) -> None:
+        super().__init__()
+        self.norm = norm
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(x.flatten(0, -2)).reshape(x.shape)
+
+
+def norms_on_rows(model: nn.Module) -> nn.Module:
+    """In three dimensions ONNX Runtime fuses a sum and a norm into one operator, ten times as slow as the two."""
+    return replaced(model, nn.LayerNorm, RowNorm)

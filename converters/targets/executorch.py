@@ -75,7 +75,7 @@ def with_lowered_steps(model: nn.Module, example: Tensor) -> nn.Module:
 def share_delegates(program: Any, plan: Any) -> None:
     """Point all the calls of a step at one delegate, so its weights are packed once and stay in the cache."""
     shared: dict[bytes, int] = {}
-    delegates = []
+    delegates: list[Any] = []
     for instruction in plan.chains[0].instructions:
         if isinstance(call := instruction.instr_args, DelegateCall):
             delegate = plan.delegates[call.delegate_index]

@@ -9,15 +9,19 @@ from torch import nn
 
 from converters.int8_graph import stay_in_int8
 from converters.quantization import Recipe
+from converters.rewrites.activations import elu_by_exp
 from converters.rewrites.attention import flatten_attention
-from converters.rewrites.recurrence import unroll_recurrences
+from converters.rewrites.norms import norms_on_rows
 from converters.targets import COMMON_REWRITES, Lowering, Target
+from converters.targets.onnx_integers import with_integer_operators
 from edge.contract import LR_SIZE, Metadata
 
 OPSET = 18
 
 
 def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
+    if metadata.precision == "int8":
+        model = with_integer_operators(model)
     program = stay_in_int8(torch.export.export(model, (torch.zeros(1, 3, *LR_SIZE),)))
     exported = torch.onnx.export(
         program, input_names=["image"], output_names=["sr", "logits"], opset_version=OPSET, verbose=False
@@ -36,9 +40,9 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
 TARGET = Target(
     name="onnx",
     suffix=".onnx",
-    rewrites=[*COMMON_REWRITES, flatten_attention, unroll_recurrences],
+    rewrites=[*COMMON_REWRITES, flatten_attention, elu_by_exp, norms_on_rows],
     # Without VNNI, x86 adds two 8-bit products in 16 bits. With 7-bit weights that cannot saturate.
-    recipe=Recipe(weight_limit=64, activations=(nn.LeakyReLU,), float_linear_outputs=True),
+    recipe=Recipe(weight_limit=64, activation_type=torch.uint8, activations=(nn.LeakyReLU,), float_linear_outputs=True),
     lower=lower,
     packages=("onnx", "onnxruntime"),
 )

@@ -53,17 +53,17 @@ class Lmdb(Sequence[Entry]):
         count = self._get("num-samples")
         if count is None or not count.isdigit():
             raise InputError(f"{folder} is an LMDB with no num-samples key, so not a set of word images.")
-        self.count = int(count)
+        self.length = int(count)
 
     def _get(self, key: str) -> bytes | None:
         with self.environment.begin() as transaction:
             return transaction.get(key.encode())
 
     def __len__(self) -> int:
-        return self.count
+        return self.length
 
     def __getitem__(self, index: Any) -> Any:
-        number = range(1, self.count + 1)[index]
+        number = range(1, self.length + 1)[index]
         lr, single, hr, label = (self._get(f"{key}-{number:09}") for key in ("image_lr", "image", "image_hr", "label"))
         text = None if label is None else label.decode(errors="replace")
         return Entry(f"{self.folder}#{number}", lr or single or b"", hr, text)

@@ -52,7 +52,7 @@ def soften(canvas: Tensor, aspect: Tensor, severity: Tensor) -> Tensor:
 
 @cache
 def _resizers(full: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Matrices, by filter and length: from `full` pixels to that length (zero-padded), and from it to half of `full`."""
+    """Matrices by filter and length: from `full` pixels to that length (zero-padded), and on to half of `full`."""
     shrink, fit = torch.zeros(2, len(FILTERS), full + 1, full, full)
     for index, (mode, antialias) in enumerate(FILTERS):
         for length in range(2, full + 1):

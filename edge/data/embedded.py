@@ -10,12 +10,14 @@ from PIL import Image, PngImagePlugin
 from edge.contract import ASSETS, LR_SIZE
 from edge.data.datasets import Sample
 
+SAMPLES = 256  # for each purpose
+
 
 def embedded_samples(purpose: Literal["calibration", "verification"]) -> list[Sample]:
     with Image.open(ASSETS / f"{purpose}.png") as sheet:
         labels = json.loads(sheet.info["labels"])
         images = np.asarray(sheet).reshape(-1, *LR_SIZE, 3).transpose(0, 3, 1, 2)
-    return [Sample(f"synthetic {purpose} {i}", images[i], None, label) for i, label in enumerate(labels)]
+    return [Sample(f"synthetic {purpose} {i}", images[i], None, label) for i, label in enumerate(labels[:SAMPLES])]
 
 
 def write_sheet(samples: list[Sample], path: Path) -> None:

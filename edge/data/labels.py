@@ -32,7 +32,16 @@ def is_label_file(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         head = file.read(4096).replace(b"\0", b"")
-    return re.search(rf'{_SUFFIX}"?[\t,;| ]|[\t,;]"?[^\t,; ]+{_SUFFIX}'.encode(), head, re.I) is not None
+    # A name has to start a line, before a separator, or be a cell of its own; prose only mentions names.
+    name = rf"[^\t,;|\n]*{_SUFFIX}\"?"
+    word = rf"[^\s,;|]*{_SUFFIX}"
+    return bool(
+        re.search(
+            rf"^{name}(\t|[;|]|,\S|, \"|,\s*$)|^{word}[, ]+\S|[\t,;|]\"?{word}\"?([\t,;|]|\s*$)".encode(),
+            head,
+            re.I | re.M,
+        )
+    )
 
 
 def read_labels(path: Path) -> dict[str, str]:

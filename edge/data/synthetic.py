@@ -53,7 +53,7 @@ def lay_out(glyphs: Glyphs, classes: Tensor, dice: Dice) -> tuple[Tensor, Tensor
 
 
 def frame(box: Tensor, dice: Dice) -> tuple[Tensor, Tensor, Tensor]:
-    """Where on the strip each canvas pixel looks (x and y), as a detector might crop the word, and the crop's aspect."""
+    """Each canvas pixel's x and y on the strip, as a detector might crop the word, and that crop's aspect."""
     left, top, right, bottom = box.split(1, 1)
     half_width, half_height = ((right - left) / 2).clamp(min=3), ((bottom - top) / 2).clamp(min=7)
     loose, askew = dice.chance(0.25), dice.chance(0.22)

@@ -46,6 +46,12 @@ def seed_for(*numbers: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
 
 
+def native_precision() -> str:
+    if torch.cuda.is_available():
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    return "bf16" if torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported() else "fp32"
+
+
 def last_path(plan: Plan) -> Path:
     return plan.output.with_suffix(".last.pth")
 
@@ -92,7 +98,7 @@ def train(plan: Plan) -> Run:
     """Train until the plan's steps or minutes are spent, from the last checkpoint if there is one."""
     accelerator = Accelerator(
         cpu=not torch.cuda.is_available(),
-        mixed_precision="bf16" if plan.precision == "bf16" else "no",
+        mixed_precision="bf16" if (plan.precision or native_precision()) == "bf16" else "no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],  # the STN, without pairs
     )
     torch.backends.cudnn.benchmark = True

@@ -40,7 +40,7 @@ class Plan:
     batch: int = 64
     lr: float | None = None
     validate_every: int = 250
-    precision: str = "bf16"
+    precision: str | None = None
     compile: bool = False
     seed: int = 0
 

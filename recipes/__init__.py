@@ -1,0 +1,1 @@
+"""How the files in edge/assets are made."""

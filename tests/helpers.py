@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+ROOT = Path(__file__).resolve().parents[1]
+WORDS = ["Coffee", "EXIT", "2.50", "market", "Hotel", "$19"]
+
+
+def python(*args, cwd=None, before=(), **environment):
+    """A real process, with the checkout on its path."""
+    env = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"} | environment
+    words = [*before, sys.executable, *args]
+    return subprocess.run(list(map(str, words)), cwd=cwd, env=env, capture_output=True, text=True, check=False)
+
+
+def word_image(word, ink="black", ground="white", mode="RGB"):
+    font = ImageFont.load_default(32)
+    left, top, right, bottom = font.getbbox(word)
+    image = Image.new(mode, (right - left + 8, bottom - top + 8), ground)
+    ImageDraw.Draw(image).text((4 - left, 4 - top), word, ink, font)
+    return image
+
+
+def assert_refused(result, *words, status=2):
+    """One message that names the cause, and no traceback."""
+    errors = [line for line in result.err.splitlines() if "error:" in line]
+    assert (result.status, len(errors)) == (status, 1), result.err
+    assert all(word in errors[0] for word in words), errors[0]
+    assert "Traceback" not in result.err

@@ -1,0 +1,233 @@
+import io
+import runpy
+import tarfile
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+
+import edge
+from edge.checkpoints import BUNDLED, pack
+from edge.contract import ALPHANUMERIC
+from edge.errors import InputError
+from edge.input_range import default_input_range
+from edge.models.crnn import CRNN, CrnnConfig
+from tests.helpers import assert_refused
+from tests.tiny import VARIANTS, tiny_pipeline
+
+EXPECTED = ["srcnn", "srcnn_stn", "srresnet", "tbsrn", "tsrn", "tsrn_mask", "trained_srcnn", "trained_tsrn"]
+
+
+@pytest.fixture(scope="session")
+def authors(shared, once):
+    return once(
+        "authors",
+        lambda folder: runpy.run_path(str(shared / "tools/write-upstream-checkpoints"))["write"](
+            folder, ["crnn", *EXPECTED[:6]]
+        ),
+    )
+
+
+@pytest.fixture
+def srcnn():
+    """An SRCNN's weights under its authors' names, which ours keeps."""
+    return dict(tiny_pipeline("srcnn").sr.state_dict())
+
+
+def crnn_weights(classes=37):
+    return CRNN(CrnnConfig((8,) * 7, hidden=8), classes).state_dict()
+
+
+def saved(content, path, **options):
+    torch.save(content, path, **options)
+    return path
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_the_authors_files_give_the_authors_outputs(shared, authors, name):
+    path = (
+        shared / f"upstream/trained/{name.removeprefix('trained_')}.pth"
+        if "trained" in name
+        else authors / f"{name}.pth"
+    )
+    expected = np.load(shared / f"upstream/expected/{name}.npz")
+    sr, logits = edge.load(path, authors / "crnn.pth", input_range="unit")(torch.tensor(expected["image"]))
+    np.testing.assert_allclose(sr.detach(), expected["sr"], atol=1e-5)
+    np.testing.assert_allclose(logits.detach(), expected["logits"], atol=1e-5)
+
+
+def test_depth_and_the_stn_are_read_from_the_keys(authors, tmp_path):
+    weights = torch.load(authors / "tsrn_mask.pth")["state_dict_G"]
+    kept = {k: v for k, v in weights.items() if k.startswith(("block1.", "block2."))}
+    kept |= {
+        k.replace("block7", "block3").replace("block8", "block4"): v
+        for k, v in weights.items()
+        if k.startswith(("block7", "block8"))
+    }
+    config = edge.load(saved(kept, tmp_path / "m.pth")).sr.config
+    assert (config.blocks, config.mask) == (1, True)
+
+
+def test_an_old_srcnn_with_a_sampler_needs_align_corners(authors, tmp_path):
+    old = saved(torch.load(authors / "srcnn_stn.pth"), tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(InputError, match="--align-corners"):
+        edge.load(old)
+    models = [edge.load(old, align_corners=choice) for choice in (True, False)]
+    assert models[0].fingerprint() != models[1].fingerprint() == edge.load(authors / "srcnn_stn.pth").fingerprint()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_our_checkpoints_round_trip(tmp_path, variant):
+    model, image = tiny_pipeline(**VARIANTS[variant]), torch.rand(1, 3, 16, 64)
+    edge.save(model, tmp_path / "m.pth")
+    loaded = edge.load(tmp_path / "m.pth")
+    assert not loaded.training
+    assert loaded.fingerprint() == model.fingerprint()
+    torch.testing.assert_close(loaded(image), model(image), atol=0, rtol=0)
+
+
+def test_the_bundled_checkpoint_is_small_versioned_and_plain_data():
+    assert BUNDLED.stat().st_size <= 10e6
+    assert torch.load(BUNDLED, weights_only=True)["version"] == 1
+
+
+def prefixed(prefix):
+    return lambda weights: {prefix + name: tensor for name, tensor in weights.items()}
+
+
+ENVELOPES = {
+    "bare": lambda weights: weights,
+    "trainer": lambda weights: {
+        "state_dict_G": weights,
+        "best_model_info": {"psnr": np.float64(21.5), "all": np.ones(2)},
+    },
+    "DataParallel": prefixed("module."),
+    "compiled": prefixed("_orig_mod.module."),
+    "Lightning": lambda weights: {"state_dict": prefixed("model._orig_mod.")(weights), "epoch": 3},
+}
+
+
+@pytest.mark.parametrize("envelope", ENVELOPES)
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_envelopes_containers_and_cuda_tensors_load_alike(srcnn, tmp_path, monkeypatch, envelope, is_zip):
+    crnn = crnn_weights()
+    wanted = edge.load(
+        saved(srcnn, tmp_path / "a.pth"), saved(crnn, tmp_path / "b.pth"), input_range="unit"
+    ).fingerprint()
+    monkeypatch.setattr("torch.serialization.location_tag", lambda storage: "cuda:0")
+    counterless = {name: tensor for name, tensor in crnn.items() if "num_batches" not in name}
+    paths = [
+        saved(ENVELOPES[envelope](w), tmp_path / f"{i}.pth", _use_new_zipfile_serialization=is_zip)
+        for i, w in enumerate((srcnn, counterless))
+    ]
+    assert edge.load(*paths, input_range="unit").fingerprint() == wanted
+
+
+def test_half_precision_loads_as_float32(srcnn, tmp_path):
+    model = edge.load(saved({name: tensor.half() for name, tensor in srcnn.items()}, tmp_path / "m.pth"))
+    assert torch.equal(model.sr.conv1.weight, srcnn["conv1.weight"].half().float())
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def write_tar(path):
+    with tarfile.open(path, "w") as archive:
+        archive.addfile(tarfile.TarInfo("storages"), io.BytesIO())
+
+
+def write_flipped(path):
+    edge.save(tiny_pipeline("srcnn"), path)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 4] ^= 1
+    path.write_bytes(content)
+
+
+def write_huge(path):
+    with path.open("wb") as file:
+        file.truncate(2**30 + 1)
+
+
+def write_other_zip(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("a.txt", "hello")
+
+
+BAD_FILES = {
+    "lacks the weight conv2.bias": lambda w, p: saved({k: v for k, v in w.items() if k != "conv2.bias"}, p),
+    "conv2.bias has the shape": lambda w, p: saved(w | {"conv2.bias": torch.ones(3)}, p),
+    "conv2.bias holds NaN": lambda w, p: saved(w | {"conv2.bias": w["conv2.bias"] * torch.nan}, p),
+    "has the weight conv4.weight": lambda w, p: saved(w | {"conv4.weight": torch.ones(3)}, p),
+    "Git LFS": lambda w, p: p.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\n"),
+    "pickled module": lambda w, p: saved(torch.nn.Linear(2, 2), p),
+    "other code": lambda w, p: saved(w | {"note": Trap(p.with_name("ran"))}, p),
+    "TATT or TPGSR": lambda w, p: saved({"infoGen.tconv1.weight": torch.ones(1), "block2.gru1.a": torch.ones(1)}, p),
+    "is a CRNN": lambda w, p: saved(crnn_weights(), p),
+    "tar file": lambda w, p: write_tar(p),
+    "damaged or": lambda w, p: write_flipped(p),
+    "not a PyTorch checkpoint": lambda w, p: write_other_zip(p),
+    "truncated": lambda w, p: p.touch(),
+    "holds a list": lambda w, p: saved([1], p),
+    "over the limit of 1 GiB": lambda w, p: write_huge(p),
+    "Upgrade": lambda w, p: saved(pack(tiny_pipeline()) | {"version": 2}, p),
+    "layers is over the limit": lambda w, p: saved(
+        pack(tiny_pipeline()) | {"sr": {"architecture": "estisr", "layers": 10**9}}, p
+    ),
+}
+
+
+@pytest.mark.parametrize("cause", BAD_FILES)
+def test_a_bad_checkpoint_gets_its_cause_and_runs_no_code(command, crops, srcnn, tmp_path, cause):
+    BAD_FILES[cause](srcnn, tmp_path / "m.pth")
+    assert_refused(command("edge.read", crops, "--model", "m.pth"), "m.pth", cause)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_recognizer_is_the_bundled_one_unless_given_and_the_command_says_so(command, crops, srcnn, tmp_path):
+    result = command("edge.read", crops, "--model", saved(srcnn, tmp_path / "m.pth"))
+    assert result.status == 0
+    assert "the bundled one is used" in result.err
+    assert_refused(command("edge.read", crops, "--recognizer", "m.pth"), "is an SR network")
+
+
+def test_an_alphabet_has_to_fit_the_classes(tmp_path):
+    path = saved(crnn_weights(12), tmp_path / "crnn.pth")
+    for alphabet in None, "0123456789":
+        with pytest.raises(InputError, match=r"12 classes.*--alphabet"):
+            edge.load(None, path, alphabet=alphabet)
+    assert edge.load(None, path, alphabet="-é中01234567").alphabet == "-é中01234567"
+    with pytest.raises(InputError, match="stores its own"):
+        edge.load(alphabet=ALPHANUMERIC)
+
+
+@pytest.mark.parametrize("trained_on", ["unit", "signed"])
+def test_the_default_input_range_is_refused_when_the_other_reads_clearly_better(trained_on):
+    class Picky(torch.nn.Module):
+        """The bundled recognizer, made to work in one input range alone."""
+
+        def __init__(self, model):
+            super().__init__()
+            self.crnn = model.recognizer
+
+        def forward(self, grey):
+            suits = (grey.min() < -0.5) == (trained_on == "signed")
+            return self.crnn((grey - grey.mean((2, 3), True)) / grey.std((2, 3), keepdim=True) * suits)
+
+    model = edge.load()
+    if trained_on == "unit":
+        assert default_input_range(Picky(model), model.alphabet, BUNDLED) == "unit"
+    else:
+        with pytest.raises(InputError, match="--input-range signed"):
+            default_input_range(Picky(model), model.alphabet, BUNDLED)
+
+
+def test_what_could_not_be_loaded_is_not_saved(tmp_path):
+    with pytest.raises(InputError, match="lacks the weight"):
+        edge.save(edge.reparameterize(tiny_pipeline()), tmp_path / "m.pth")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,145 @@
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from torch import nn
+from torch.nn import functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
+
+import edge
+from edge import ctc
+from edge.contract import PRINTABLE
+from edge.models.attention import DENOMINATOR_FLOOR, ShrinkingAttention
+from edge.models.mask import AppendMask
+from edge.models.pipeline import RecognizerInput
+from edge.models.rirb import RIRB
+from tests.tiny import extreme_images, sharpen_attention, tiny_pipeline
+
+
+@given(
+    st.integers(1, 9),
+    st.integers(1, 9),
+    st.integers(1, 6),
+    st.integers(1, 7),
+    st.integers(1, 7),
+    st.floats(0, 30),
+    st.integers(0, 999),
+)
+def test_a_rirb_fuses_exactly_borders_included(inputs, outputs, expansion, height, width, bias_size, seed):
+    torch.manual_seed(seed)
+    for block in RIRB(inputs, inputs, expansion).double(), RIRB(inputs, outputs, expansion).double():
+        for conv in block.children():
+            nn.init.uniform_(conv.bias, -bias_size, bias_size)
+        x = torch.randn(2, inputs, height, width, dtype=torch.float64)
+        fused = edge.reparameterize(block)
+        assert type(fused) is nn.Conv2d
+        torch.testing.assert_close(fused(x), block(x), atol=1e-9, rtol=0)
+
+
+def test_reparameterize_changes_only_the_rirbs_and_only_in_a_copy():
+    model = tiny_pipeline().double()
+    fused = edge.reparameterize(model)
+    assert sum(isinstance(module, RIRB) for module in model.modules()) == 2
+    assert {
+        name for name in fused.state_dict().keys() ^ model.state_dict().keys() if not name.startswith("sr.blocks.")
+    } == set()
+    image = torch.rand(2, 3, 16, 64, dtype=torch.float64)
+    torch.testing.assert_close(fused(image), model(image), atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+@pytest.mark.parametrize("residual", [True, False])
+def test_the_reparameterized_model_passes_both_onnx_exporters(tmp_path, dynamo, residual):
+    model, image = edge.reparameterize(tiny_pipeline(residual=residual)), torch.rand(1, 3, 16, 64)
+    torch.onnx.export(model, (image,), tmp_path / "m.onnx", input_names=["image"], dynamo=dynamo, verbose=False)
+    outputs = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"image": image.numpy()})
+    torch.testing.assert_close(tuple(map(torch.tensor, outputs)), model(image), atol=1e-4, rtol=0)
+
+
+def test_the_paper_preset_has_the_papers_size():
+    model = edge.reparameterize(edge.create("paper"))
+    with FlopCounterMode(display=False) as counter:
+        model.sr(torch.zeros(1, 3, 16, 64))
+    assert sum(p.numel() for p in model.sr.parameters()) == pytest.approx(2.16e6, rel=0.03)
+    assert counter.get_total_flops() / 2 == pytest.approx(1.21e9, rel=0.03)
+    assert sum(p.numel() for p in model.recognizer.parameters()) == 8_331_301
+
+
+def test_the_bundled_model_is_the_mobile_preset_and_reads_printable_ascii():
+    assert edge.load().describe() == edge.create("mobile").describe()
+    assert sorted(edge.load().alphabet) == [chr(code) for code in range(33, 127)] == sorted(PRINTABLE)
+
+
+def test_linear_attention_is_the_weighted_average_that_the_quadratic_form_gives():
+    attention, tokens = ShrinkingAttention(8, 1).double(), torch.randn(1, 20, 8, dtype=torch.float64)
+    mixing = torch.randn(1, 1, 8, 8, dtype=torch.float64).softmax(-1)
+    query, key, value = (layer(tokens[0]) for layer in attention.linears[:3])
+    similarity = (F.elu(query) + 1) @ mixing[0, 0] @ (F.elu(key) + 1).T / 20
+    average = similarity @ value / (similarity.sum(1, keepdim=True) + DENOMINATOR_FLOOR)
+    torch.testing.assert_close(attention(tokens, mixing)[0], attention.linears[3](average))
+
+
+class Largest(TorchDispatchMode):
+    value = 0.0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **kwargs or {})
+        if isinstance(result, torch.Tensor) and result.is_floating_point():
+            self.value = max(self.value, result.abs().nan_to_num(torch.inf).max().item())
+        return result
+
+
+@pytest.mark.parametrize("model", [edge.load, lambda: edge.create("paper", layers=2)])
+def test_attention_stays_well_inside_fp16(model):
+    sr = sharpen_attention(model()).sr.half()
+    with torch.no_grad(), Largest() as largest:
+        sr(extreme_images().half())
+    assert 1 < largest.value < 65504 / 4
+
+
+def test_the_stn_starts_as_the_identity_and_is_absent_from_inference():
+    sr, image = edge.create("mobile").sr, torch.rand(2, 3, 16, 64)
+    torch.testing.assert_close(sr.stn(image), image, atol=1e-4, rtol=0)
+    before = sr(image)
+    nn.init.normal_(sr.stn.stn_fc2.bias)
+    assert torch.equal(sr(image), before)
+
+
+def test_denoising_acts_in_training_only():
+    plain, noisy, features = (
+        tiny_pipeline().sr.decoder,
+        tiny_pipeline(denoise=True).sr.decoder,
+        torch.rand(2, 16, 16, 64),
+    )
+    assert torch.equal(plain(features), noisy(features))
+    assert not torch.equal(plain.train()(features), noisy.train()(features))
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 2, 3, 40, 256]))
+def test_the_mask_is_pillows(seed, levels):
+    random = np.random.default_rng(seed)
+    pixels = (random.integers(0, levels, (16, 64, 3)) + random.integers(0, 257 - levels)).astype(np.uint8)
+    grey = np.asarray(Image.fromarray(pixels).convert("L"))
+    mask = AppendMask()(torch.tensor(pixels).permute(2, 0, 1)[None] / 255)[0, 3]
+    assert np.array_equal(mask.numpy(), grey <= grey.mean())
+
+
+@pytest.mark.parametrize(("input_range", "scale", "shift"), [("unit", 1, 0), ("signed", 2, -1)])
+def test_the_recognizers_input_follows_the_protocol(input_range, scale, shift):
+    sr = torch.rand(2, 3, 32, 128)
+    red, green, blue = F.interpolate(sr, (32, 100), mode="bicubic").split(1, 1)
+    wanted = (0.299 * red + 0.587 * green + 0.114 * blue) * scale + shift
+    torch.testing.assert_close(RecognizerInput(input_range)(sr), wanted)
+
+
+@given(st.text("ab-é", max_size=8), st.data())
+def test_ctc_decoding_undoes_any_alignment(text, data):
+    alphabet, steps = "ab-é", [0]
+    for index in (alphabet.index(character) + 1 for character in text):
+        steps += [0] * data.draw(st.integers(int(steps[-1] == index), 2)) + [index] * data.draw(st.integers(1, 3))
+    probabilities = np.eye(5)[steps] * 0.875 + 0.025
+    assert ctc.decode(np.log(probabilities)[None] + 7, alphabet) == [(text, pytest.approx(0.9 ** len(steps)))]
