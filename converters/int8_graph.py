@@ -42,8 +42,13 @@ def _round_again(node: Node, grid: tuple) -> None:
 
 def stay_in_int8(program: ExportedProgram) -> ExportedProgram:
     graph = program.graph
+    # One dequantize for each user: ExecuTorch's layout pass mixes up users that want different layouts.
+    for node in graph.find_nodes(op="call_function", target=DEQUANTIZE):
+        for user in list(node.users)[1:]:
+            with graph.inserting_after(node):
+                user.replace_input_with(node, graph.node_copy(node))
     for node in graph.nodes:  # dequantize as late as possible
-        if node.target in MOVERS and _source(node).target == DEQUANTIZE and len(_source(node).users) == 1:
+        if node.target in MOVERS and _source(node).target == DEQUANTIZE:
             _round_again(node, _source(node).args[1:])
     for node in reversed(graph.nodes):  # quantize as early as possible
         if node.target in MOVERS and [user.target for user in node.users] == [QUANTIZE]:
@@ -59,5 +64,9 @@ def stay_in_int8(program: ExportedProgram) -> ExportedProgram:
             if first is not node:
                 node.replace_all_uses_with(first)
     graph.eliminate_dead_code()
+    for specification, node in zip(
+        program.graph_signature.output_specs, graph.output_node().all_input_nodes, strict=True
+    ):
+        specification.arg.name = node.name
     program.graph_module.recompile()
     return program

@@ -47,7 +47,7 @@ class Metadata:
         if (version := stored.get("format_version", ARTIFACT_VERSION)) != ARTIFACT_VERSION:
             raise InputError(f"{path} is in artifact format {version}, not {ARTIFACT_VERSION}. Upgrade estisr-edge.")
         if missing := [field.name for field in fields(cls) if field.name not in stored]:
-            raise InputError(f"{path} lacks the metadata {missing[0]!r}. Make it with `python -m converters`.")
+            raise ValueError(f"it lacks the metadata {missing[0]!r}")
         if stored["precision"] not in ("fp32", "fp16", "int8"):
-            raise InputError(f"{path} has the unknown precision {stored['precision']!r}. Convert it again.")
+            raise ValueError(f"it has the unknown precision {stored['precision']!r}")
         return cls(**{field.name: stored[field.name] for field in fields(cls)})

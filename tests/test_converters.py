@@ -203,11 +203,11 @@ def test_sensitive_layers_stay_in_float_and_diagnose_names_them(command, tmp_pat
     assert {row["layer"] for row in report["layers"][:2]} == {"sr.conv2", "sr.conv3"}
 
 
-def test_a_failing_conversion_leaves_the_old_output(command, tmp_path, tiny_checkpoint, few_samples):
+def test_a_failing_conversion_leaves_the_old_output(command, tmp_path, few_samples):
     (tmp_path / "black").mkdir()
     Image.new("RGB", (64, 16)).save(tmp_path / "black/0.png")
     (tmp_path / "old.onnx").write_text("precious")
-    result = command("converters.onnx", tiny_checkpoint, "--calibration", "black", "--output", "old.onnx")
+    result = command("converters.onnx", "--calibration", "black", "--output", "old.onnx")
     assert_refused(result, "fails parity", "converters.diagnose", "--calibration", status=1)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["black", "old.onnx"]
     assert (tmp_path / "old.onnx").read_text() == "precious"

@@ -103,7 +103,7 @@ def test_attention_stays_well_inside_fp16(model):
 
 def test_the_stn_starts_as_the_identity_and_is_absent_from_inference():
     sr, image = edge.create("mobile").sr, torch.rand(2, 3, 16, 64)
-    torch.testing.assert_close(sr.stn(image), image, atol=1e-4, rtol=0)
+    torch.testing.assert_close(sr.stn(image), image, atol=1e-3, rtol=0)  # 1/4 of an 8-bit level
     before = sr(image)
     nn.init.normal_(sr.stn.stn_fc2.bias)
     assert torch.equal(sr(image), before)

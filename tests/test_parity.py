@@ -110,7 +110,9 @@ def test_lost_accuracy_and_changed_sure_texts_fail_even_with_small_numeric_error
     runtime = open_model(bundled[".pte"])
     errors = judge(Server().named, runtime.metadata, runtime.run).errors
     assert errors.failures(TOLERANCES["int8"]) == []
-    worse = replace(errors, accuracy=errors.server_accuracy - 0.02, accuracy_noise=0.005, sure_agreement=0.9)
+    worse = replace(
+        errors, accuracy=errors.server_accuracy - 0.02, accuracy_noise=0.005, sure_samples=50, sure_agreement=0.9
+    )
     assert len(worse.failures(TOLERANCES["int8"])) == 2
 
 

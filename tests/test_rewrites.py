@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from hypothesis import given
@@ -24,10 +26,14 @@ from tests.tiny import VARIANTS, tiny_pipeline
 def test_no_rewrite_changes_an_output_or_its_input_model(target, variant):
     model = tiny_pipeline(**VARIANTS[variant]).requires_grad_(False)
     image = nn.functional.interpolate(torch.rand(3, 3, 4, 16), (16, 64), mode="bilinear")
-    wanted, fingerprint, form = model(image), model.fingerprint(), model
+
+    def outputs(form):  # in float64, so that the difference is the rewrite's and not the arithmetic's
+        return copy.deepcopy(form).double()(image.double())
+
+    wanted, fingerprint, form = outputs(model), model.fingerprint(), model
     for rewrite in target_named(target).rewrites:
         form = rewritten(form, [rewrite])
-        torch.testing.assert_close(form(image), wanted, atol=5e-5, rtol=0, msg=f"after {rewrite.__name__}")
+        torch.testing.assert_close(outputs(form), wanted, atol=2e-5, rtol=0, msg=f"after {rewrite.__name__}")
     assert model.fingerprint() == fingerprint
 
 

@@ -36,8 +36,8 @@ def tiny_pipeline(architecture="estisr", seed=0, recognizer=TINY_CRNN, input_ran
     depth = {"estisr": TINY_ESTISR | {"residual": True, "stn_width": 8}, "srcnn": {}, "bicubic": {}}
     sr = build_sr(architecture, **depth.get(architecture, {"blocks": 1}) | settings)
     crnn = CRNN(recognizer, len(ALPHANUMERIC) + 1)
-    for module in crnn.cnn:
-        if isinstance(module, nn.Conv2d):  # torch's default would let the signal die before the LSTM
+    for module in [*crnn.cnn, *(sr if architecture == "srcnn" else [])]:
+        if isinstance(module, nn.Conv2d):  # torch's default would let the signal die
             nn.init.kaiming_normal_(module.weight)
     return enliven(Pipeline(sr, crnn, ALPHANUMERIC, input_range)).eval()
 

@@ -41,6 +41,6 @@ class ShrinkingAttention(nn.Module):
         query, key, value = (split_heads(self.linears[i](tokens), self.heads) for i in range(3))
         query, key = F.elu(query) + 1, F.elu(key) + 1
         # Means over tokens, scaled before the product: the sums would overflow fp16.
-        summary = mixing @ (key.mT / key.shape[-2] @ value)
+        summary = mixing @ (key.transpose(-1, -2) / key.shape[-2] @ value)
         total = mixing @ key.mean(-2).unsqueeze(-1)
         return self.linears[3](join_heads(query @ summary / (query @ total + DENOMINATOR_FLOOR)))

@@ -1,0 +1,229 @@
+"""Through a real adb server and a real adbd. Stand-ins are for getprop, dumpsys and states that cannot be produced."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from android_bench import exchange
+from android_bench.build import find_compiler, launcher, runner_folder
+from android_bench.device import parse_cores
+from edge.data.datasets import stacked
+from edge.errors import InputError
+from edge.gate import judge
+from edge.measurement import Benchmark, Device, Measurement
+from edge.reference import beside, read_reference
+from edge.runtimes import open_model
+from tests.helpers import ROOT, assert_refused
+
+BENCH = f"{shlex.quote(sys.executable)} -m android_bench --runs 20 --samples 8"
+LEFT_ON_DEVICE = "adb shell 'ls -A /data/local/tmp/estisr-edge; ps -A' > left"
+
+
+def script(path, body):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture
+def on_device(needs, bundled, tmp_path):
+    """Run a shell script with one device attached, in a folder that has artifacts/mobile-int8.pte."""
+    needs("adb", "bwrap", "ip", "mksh", "toybox", "g++")
+    if os.geteuid() and not os.environ.get("CI"):
+        pytest.skip("needs root, to give adbd a network of its own")
+    (tmp_path / "artifacts").mkdir()
+    for file in bundled[".pte"], beside(bundled[".pte"]):
+        shutil.copy(file, tmp_path / "artifacts")
+
+    def run(commands, **device_programs):
+        (tmp_path / "bin").mkdir(exist_ok=True)
+        for name, body in device_programs.items():
+            script(tmp_path / "bin" / name, body)
+        environment = os.environ | {"PYTHONPATH": str(ROOT), "ADB_DEVICE_BIN": str(tmp_path / "bin")}
+        words = [sys.executable, ROOT / "tests/with-adb-device", "bash", "-c", commands]
+        done = subprocess.run(
+            words, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300, check=False
+        )
+        return SimpleNamespace(status=done.returncode, out=done.stdout, err=done.stderr)
+
+    return run
+
+
+def test_a_bare_linux_device_gives_figures_and_a_second_run_pushes_nothing(on_device, tmp_path):
+    name = 'it\'s $(touch pwned) "é".pte'
+    shutil.copy(tmp_path / "artifacts/mobile-int8.pte", tmp_path / name)
+    result = on_device(
+        f"set -e; {BENCH} {shlex.quote(name)} --threads 1 2 --json a.json --html a.html; echo second >&2; {BENCH} --all; "
+        f"{LEFT_ON_DEVICE}; {BENCH} --clean; adb shell ls -A /data/local/tmp > empty"
+    )
+    assert result.status == 0, result.err
+    assert ["Pushing" in part for part in result.err.split("second")] == [True, False]
+    report = json.loads((tmp_path / "a.json").read_text())
+    assert report["passed"]
+    assert [(row["model"], row["threads"], len(row["cores"]), len(row["samples_ms"])) for row in report["results"]] == [
+        (name, 1, 1, 20),
+        (name, 2, 2, 20),
+    ]
+    row = report["results"][0]
+    assert 0 < row["latency_ms"]["p50"] <= row["latency_ms"]["p90"] <= row["latency_ms"]["p99"]
+    assert 0 < row["memory_before_load_mb"] < row["peak_memory_mb"] <= 25
+    assert (row["device"]["android"], row["throttled"]) == (None, None)
+    assert "Latency, ms" in (tmp_path / "a.html").read_text()
+    assert ".scratch" not in (tmp_path / "left").read_text()
+    assert (tmp_path / "empty").read_text() == ""
+    assert not (tmp_path / "pwned").exists()
+
+
+def test_a_hot_phone_is_waited_for_flagged_and_restored(on_device, tmp_path):
+    result = on_device(
+        f"{BENCH} --cool-down 1 --fixed-performance --json a.json && adb shell cat /tmp/cmd > cmd",
+        getprop='case $1 in *product.model) echo "Pixel 8";; *soc.model) echo Tensor;; *release) echo 15;; *abi) uname -m;; esac',
+        dumpsys='case $1 in battery) echo "  temperature: 412";; *) echo "Thermal Status: 2";; esac',
+        cmd="echo $3 >> /tmp/cmd",
+    )
+    assert result.status == 0, result.err
+    [row] = json.loads((tmp_path / "a.json").read_text())["results"]
+    assert (row["device"]["model"], row["device"]["soc"], row["device"]["android"]) == ("Pixel 8", "Tensor", "15")
+    assert (row["throttled"], row["battery_c"]) == (True, 41.2)
+    assert "is hot" in result.err
+    assert "THROTTLED" in result.out
+    assert (tmp_path / "cmd").read_text().split() == ["true", "false"]
+
+
+TIMINGS = json.dumps(dict.fromkeys(exchange.FIELDS, 1) | {"samples_ms": [1.0] * 20})
+RUNNERS = {
+    "crashed with signal 11": "kill -SEGV $$",
+    "XnnpackBackend is not registered": "echo XnnpackBackend is not registered; exit 1",
+    "no complete timing": "echo Aborted",
+    "outputs are incomplete": f"echo short > $3; echo '{TIMINGS}'",
+    "is full": "cat /dev/zero > /dev/full",
+    "hung": "exec sleep 99",
+}
+
+
+@pytest.mark.parametrize("cause", RUNNERS)
+def test_a_failing_runner_gives_no_figures_and_is_cleaned_up(on_device, tmp_path, cause):
+    script(tmp_path / "runner", RUNNERS[cause])
+    result = on_device(f"{BENCH} --runner runner --timeout 2 --json a.json; s=$?; {LEFT_ON_DEVICE}; exit $s")
+    assert_refused(result, cause)
+    assert result.out == ""
+    assert not (tmp_path / "a.json").exists()
+    assert not any(word in (tmp_path / "left").read_text() for word in (".scratch", "sleep"))
+
+
+def test_wrong_outputs_get_no_latency(on_device, tmp_path):
+    script(tmp_path / "runner", f"head -c {8 * 4 * (3 * 32 * 128 + 26 * 95)} /dev/zero > $3; echo '{TIMINGS}'")
+    result = on_device(f"{BENCH} --runner runner --json a.json")
+    assert result.status == 1
+    assert "p50" not in result.out
+    assert json.loads((tmp_path / "a.json").read_text())["results"] == []
+
+
+@pytest.mark.parametrize(("event", "status"), [("kill -INT $!", 130), ("adb disconnect", 2)])
+def test_ctrl_c_and_a_pulled_cable_mid_run(on_device, tmp_path, event, status):
+    script(tmp_path / "runner", "touch /tmp/started; exec sleep 99")
+    result = on_device(
+        f"env --default-signal=INT {BENCH} --runner runner & until adb shell test -e /tmp/started; do sleep 0.2; done; "
+        f"{event} > /dev/null; wait $!; s=$?; {LEFT_ON_DEVICE} 2> /dev/null; exit $s"
+    )
+    assert (result.status, result.out) == (status, "")
+    assert ("lost the connection" in result.err) == (status == 2)
+    assert not any(word in (tmp_path / "left").read_text() for word in (".scratch", "sleep"))
+
+
+def test_no_device_two_devices_a_wrong_serial_and_32_bits(on_device):
+    result = on_device(
+        f"{BENCH}; {BENCH} --serial other; adb connect localhost:6520 > /dev/null; {BENCH}; "
+        f"ANDROID_SERIAL=localhost:6520 {BENCH}; adb disconnect > /dev/null; {BENCH}",
+        getprop="[ $1 = ro.product.cpu.abi ] && echo armeabi-v7a",
+    )
+    causes = [
+        "32-bit",
+        "no device has the serial",
+        "more than one device",
+        "localhost:6520 is a 32-bit",
+        "no device is attached",
+    ]
+    errors = result.err.splitlines()
+    assert (result.status, result.out, len(errors)) == (2, "", len(causes))
+    assert all(cause in error for cause, error in zip(causes, errors, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [("unauthorized", "USB debugging prompt"), ("offline", "is offline"), ("no permissions (udev)", "udev")],
+)
+def test_a_device_that_is_not_ready_is_named(command, bundled, tmp_path, monkeypatch, state, cause):
+    script(tmp_path / "platform-tools/adb", f"printf 'List of devices attached\\r\\nABC\\t{state}\\r\\n'")
+    monkeypatch.setenv("ANDROID_HOME", str(tmp_path))
+    assert_refused(command("android_bench", bundled[".pte"]), "ABC", cause)
+
+
+def test_missing_tools_and_other_formats_get_a_pointer(command, bundled, monkeypatch):
+    for name in "PATH", "HOME", "ANDROID_HOME", "ANDROID_SDK_ROOT":
+        monkeypatch.setenv(name, "nowhere")
+    assert_refused(command("android_bench", bundled[".pte"]), "adb was not found")
+    assert_refused(command("android_bench", bundled[".mlpackage"]), "not a .pte", "Xcode")
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    with pytest.raises(InputError, match=r"apt-get install g\+\+-aarch64-linux-gnu"):
+        find_compiler("aarch64")
+
+
+def test_arms_int8_kernels_pass_parity(needs, bundled, tmp_path):
+    needs("qemu-aarch64", "aarch64-linux-gnu-g++")
+    reference = read_reference(beside(bundled[".pte"]), 24)
+    [(samples, server)] = reference.batches()
+    stacked(samples).tofile(tmp_path / "images")
+    words = launcher(str(runner_folder("aarch64")), "aarch64") + exchange.arguments(
+        str(bundled[".pte"]), "images", "outputs", 1, 1, []
+    )
+    done = subprocess.run(
+        ["qemu-aarch64", "-cpu", "cortex-a76", *words], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert exchange.parse_timings(done.stdout, 1)["threads"] == 1
+    replay = exchange.replay(stacked(samples), tmp_path / "outputs", server.logits.shape[1:])
+    verdict = judge(reference, open_model(bundled[".pte"]).metadata, replay)
+    assert (verdict.failures, verdict.samples) == ([], 24)
+
+
+@given(st.lists(st.integers(1, 1024), min_size=1, max_size=12), st.integers(1, 4095))
+def test_the_fastest_allowed_cores_come_first(capacities, mask):
+    listing = f"Cpus_allowed:\t{mask:x}\n" + "".join(
+        f"core {core} {capacity} 1800000 \n" for core, capacity in enumerate(capacities)
+    )
+    cores = parse_cores(listing)
+    assert set(cores) == {core for core in range(len(capacities)) if mask >> core & 1}
+    assert [capacities[core] for core in cores] == sorted((capacities[core] for core in cores), reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("old_ms", "old_mb", "passed"), [(10, 20, True), (9, 18, True), (20, 40, True), (7, 20, False), (10, 15, False)]
+)
+def test_only_a_regression_beyond_noise_fails(old_ms, old_mb, passed):
+    row = Measurement("m.pte", Device("ABC", "aarch64", "Pixel"), "", 1, 1, 1, 5, 20, [9.5, 10, 10, 10.5, 30])
+    assert Benchmark([row]).against({("m.pte", "Pixel", 1): (old_ms, old_mb)}).passed == passed
+    assert not Benchmark([row]).against({("m.pte", "Another phone", 1): (old_ms, old_mb)}).passed
+
+
+def test_bench_times_each_model_in_a_process_of_its_own(command, bundled, tmp_path):
+    models = [bundled[suffix] for suffix in (".onnx", ".pte", ".mlpackage")]
+    assert command("edge.bench", *models, ROOT / "edge/assets/mobile.pth", "--runs", 3, "--json", "a.json").status == 0
+    report = json.loads((tmp_path / "a.json").read_text())
+    rows = {row["model"]: row for row in report["results"]}
+    assert len(rows) == 3 + (sys.platform == "darwin")
+    assert all(0 < row["runtime_memory_mb"] < row["peak_memory_mb"] and row["load_ms"] > 0 for row in rows.values())
+    assert rows["mobile-int8.onnx"]["peak_memory_mb"] < rows["mobile.pth"]["memory_before_load_mb"]  # no torch there
+    rows["mobile-int8.onnx"]["peak_memory_mb"] /= 2
+    (tmp_path / "a.json").write_text(json.dumps(report))
+    result = command("edge.bench", models[0], "--runs", 3, "--baseline", "a.json")
+    assert result.status == 1
+    assert "peak memory rose" in result.out
