@@ -128,6 +128,7 @@ def run(command: argparse.ArgumentParser, work: Callable[[argparse.Namespace], A
     args = command.parse_args()
     from edge import terminal
 
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts and devices are tidied then too
 
     try:

@@ -15,7 +15,7 @@ from edge import metrics
 from edge.contract import LR_SIZE
 from edge.data.datasets import decode, in_batches, open_data, spread
 from edge.data.images import fit, open_image
-from edge.data.labels import read_labels
+from edge.data.labels import is_label_file, read_labels
 from edge.errors import InputError
 from tests.helpers import WORDS, assert_refused, python, word_image
 
@@ -106,6 +106,7 @@ LABEL_FILES = {
     "typed commas": lambda rows: "".join(f"{name},{text}\n" for name, text in rows),
     "ICDAR": lambda rows: "".join('{}, "{}"\r\n'.format(name, text.replace('"', '\\"')) for name, text in rows),
     "Excel": lambda rows: "\ufeff" + sheet([("File", "Label"), *rows, ("", "")]),
+    "old Mac": lambda rows: sheet([("file", "label"), *rows], lineterminator="\r"),
     "Excel tabs": lambda rows: sheet(rows, "excel-tab"),
     "semicolons": lambda rows: sheet(rows, delimiter=";"),
     "all quoted": lambda rows: sheet(rows, quoting=csv.QUOTE_ALL),
@@ -125,6 +126,7 @@ def sheet(rows, *dialect, **options):
 def test_labels_stay_as_typed_in_every_form(tmp_path, form):
     rows = [(f"word {number}.png", text) for number, text in enumerate(TEXTS)]
     (tmp_path / "gt.txt").write_bytes(LABEL_FILES[form](rows).encode())
+    assert is_label_file(tmp_path / "gt.txt")
     assert read_labels(tmp_path / "gt.txt") == dict(rows)
 
 

@@ -16,7 +16,7 @@ from converters.targets import COMMON_REWRITES, Lowering, Target
 from converters.targets.onnx_integers import with_integer_operators
 from edge.contract import LR_SIZE, Metadata
 
-OPSET = 18
+OPSET, IR_VERSION = 18, 8  # what ONNX Runtime 1.14 brought; the exporter would claim a newer IR than the graph needs
 
 
 def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
@@ -31,6 +31,7 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
     graph = proto.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")  # stack traces, with this machine's paths in them
+    proto.ir_version = IR_VERSION
     onnx.helper.set_model_props(proto, asdict(metadata))
     onnx.checker.check_model(proto, full_check=True)
     onnx.save(proto, path)

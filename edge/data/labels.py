@@ -31,17 +31,11 @@ def is_label_file(path: Path) -> bool:
     if path.suffix.lower() not in LABEL_SUFFIXES or path.name.startswith(".") or not path.is_file():
         return False
     with path.open("rb") as file:
-        head = file.read(4096).replace(b"\0", b"")
-    # A name has to start a line, before a separator, or be a cell of its own; prose only mentions names.
-    name = rf"[^\t,;|\n]*{_SUFFIX}\"?"
-    word = rf"[^\s,;|]*{_SUFFIX}"
-    return bool(
-        re.search(
-            rf"^{name}(\t|[;|]|,\S|, \"|,\s*$)|^{word}[, ]+\S|[\t,;|]\"?{word}\"?([\t,;|]|\s*$)".encode(),
-            head,
-            re.I | re.M,
-        )
-    )
+        head = file.read(4096).replace(b"\0", b"").replace(b"\r", b"\n")
+    # A name is followed by a separator or ends a row, and prose such as "see 1.png, 2.png" has spaces before it.
+    first_word, cell = rf"^[^\s,;|]*{_SUFFIX}[, ]+\S", rf'{_SUFFIX}"?([\t;|]|,\S|, "|,$)'
+    last_cell = rf'(\t|[,;|](?! ))[^\t,;|\n]*{_SUFFIX}"?$'
+    return re.search(f"{first_word}|{cell}|{last_cell}".encode(), head, re.IGNORECASE | re.MULTILINE) is not None
 
 
 def read_labels(path: Path) -> dict[str, str]:
