@@ -59,6 +59,18 @@ class DynamicGrid(nn.Module):
         return OPS.dequantize_per_tensor.tensor(OPS.quantize_per_tensor.tensor(x, *grid), *grid)
 
 
+def rounded_together(weight: Tensor) -> Tensor:
+    """Round so that the errors within each kernel cancel, at the least cost to any one weight.
+
+    Neighbouring pixels are alike, so what reaches the output is mostly the sum of a kernel's errors.
+    """
+    exact = weight.reshape(*weight.shape[:2], -1)
+    floors = exact.floor()
+    rounded_up = (exact - floors).sum(2, keepdim=True).round()
+    places = (floors - exact).argsort(2).argsort(2)  # the largest fraction first
+    return (floors + (places < rounded_up)).view_as(weight)
+
+
 class Int8Layer(nn.Module):
     """A convolution or linear whose weights are int8, scaled per output channel, with rounding before and after."""
 
@@ -70,9 +82,8 @@ class Int8Layer(nn.Module):
             scales = scales.maximum(layer.bias.detach().abs() / before.scale / 2**30)
         self.scales = nn.Buffer(scales)
         self.zero_points = nn.Buffer(torch.zeros(len(weight), dtype=torch.int8))
-        self.codes = nn.Buffer(
-            OPS.quantize_per_channel(weight, self.scales, self.zero_points, 0, -127, 127, torch.int8)
-        )
+        exact = (weight.flatten(1) / scales[:, None]).view_as(weight)
+        self.codes = nn.Buffer(rounded_together(exact).clamp(-limit, limit).to(torch.int8))
         self.bias, self.before, self.after = layer.bias, before, after
         self.padding = layer.padding if isinstance(layer, nn.Conv2d) else None
 

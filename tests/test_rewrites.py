@@ -8,7 +8,7 @@ from torch import nn
 
 from converters.calibration import calibrate
 from converters.command import PRECISIONS
-from converters.quantization import Grid, Int8Layer, Recipe, quantize
+from converters.quantization import Grid, Int8Layer, Recipe, quantize, rounded_together
 from converters.rewrites import rewritten
 from converters.rewrites.activations import elu_by_exp, mish_without_softplus
 from converters.rewrites.convolutions import shuffle_last, transpose_for_shuffle
@@ -94,3 +94,12 @@ def test_layers_kept_in_float_are_untouched():
     mixed = quantize(model, calibrate(model, embedded_samples("calibration")[:4]), Recipe(), ["sr.conv2"])
     assert [type(getattr(mixed.sr, f"conv{n}")) for n in (1, 2, 3)] == [Int8Layer, nn.Conv2d, Int8Layer]
     assert type(mixed.sr.relu2) is nn.ReLU
+
+
+@given(st.integers(1, 5), st.integers(0, 999))
+def test_a_kernels_rounding_errors_cancel(size, seed):
+    weight = 40 * torch.randn(3, 2, size, size, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+    codes = rounded_together(weight)
+    assert torch.equal(codes, codes.round())
+    assert (codes - weight).abs().max() < 1
+    assert (codes - weight).sum((2, 3)).abs().max() <= 0.5
