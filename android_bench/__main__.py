@@ -17,7 +17,6 @@ def main(args: argparse.Namespace) -> object:
     from android_bench.adb import connect
     from android_bench.benchmark import Settings, Subject, measure
     from edge.measurement import Benchmark, read_baseline
-    from edge.reference import kept
     from edge.report import Report
     from edge.runtimes import artifacts_in, open_model
     from edge.server import Server, source_of
@@ -40,7 +39,7 @@ def main(args: argparse.Namespace) -> object:
     subjects = []
     for path in artifacts:
         metadata = open_model(path).metadata
-        subjects.append(Subject(path, metadata, kept(server.reference_for(path, metadata))))
+        subjects.append(Subject(path, metadata, server.reference_for(path, metadata)))
         if not next(subjects[-1].reference.batches(), None):
             raise InputError("none of the samples can be read, so there is nothing to run.")
     settings = Settings(

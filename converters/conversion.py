@@ -21,7 +21,7 @@ from edge.data.embedded import embedded_samples
 from edge.errors import CheckFailed
 from edge.files import atomic, size_bytes
 from edge.models.pipeline import Pipeline
-from edge.reference import Reference, beside, kept, live, write_reference
+from edge.reference import Reference, beside, live, write_reference
 from edge.report import Checked, check, diagnose_command
 from edge.runtimes import open_model
 from edge.runtimes.torch import describe
@@ -54,7 +54,7 @@ class Job:
     @cached_property
     def reference(self) -> Reference:
         source = source_of(self.checkpoint, self.options | {"calibration": self.calibration_data})
-        return kept(live(open_model(self.model), lambda: embedded_samples("verification"), "synthetic", source))
+        return live(open_model(self.model), embedded_samples("verification"), "synthetic", source)
 
     def default_output(self, target: Target, precision: str, folder: Path = Path("artifacts")) -> Path:
         return folder / f"{(self.checkpoint or BUNDLED).stem}-{precision}{target.suffix}"

@@ -15,7 +15,6 @@ from edge.errors import InputError
 def main(args: argparse.Namespace) -> object:
     from converters.diagnosis import diagnose
     from converters.targets import target_named
-    from edge.reference import kept
     from edge.runtimes import FORMATS, format_of, open_model
     from edge.server import Server, source_of
 
@@ -28,7 +27,7 @@ def main(args: argparse.Namespace) -> object:
         raise InputError(f"{name} has no {precision}. Choose {' or '.join(PRECISIONS[name])}.")
     job = job_from(args)
     server = Server(None, source_of(job.checkpoint, job.options), args.data, args.samples)
-    result = diagnose(job, target_named(name), precision, args.artifact, kept(server.named))
+    result = diagnose(job, target_named(name), precision, args.artifact, server.named)
     result.show()
     return result
 

@@ -12,7 +12,7 @@ from converters.quantization import Int8Layer, Recipe, quantizable, quantize
 from edge.contract import LR_SIZE, Metadata
 from edge.data.embedded import embedded_samples
 from edge.gate import TOLERANCES, Errors, Verdict, judge
-from edge.reference import Reference, kept, live
+from edge.reference import Reference, live
 from edge.runtimes.torch import TorchRuntime
 from edge.terminal import track
 
@@ -44,7 +44,7 @@ def rank_layers(model: nn.Module, metadata: Metadata, ranges: Ranges, recipe: Re
     # Our own samples, not the user's calibration images: on those, a range that is too narrow would look fine.
     probes = embedded_samples("calibration")[:RANKING_SAMPLES]
     server = TorchRuntime(model, metadata, torch.device("cpu"))
-    reference = kept(live(server, lambda: probes, "ranking", {}))
+    reference = live(server, probes, "ranking", {})
     layers, ranking = quantizable(model, recipe), []
     for layer in track(layers, "Ranking the layers"):
         errors = simulate(quantize(model, ranges, recipe, layers.keys() - {layer}), metadata, reference).errors

@@ -119,6 +119,13 @@ def to_json(result: Any) -> str:
     return json.dumps(finite, indent=2) + "\n"
 
 
+def refuse_missing_inputs(args: argparse.Namespace) -> None:
+    """Before torch is imported, so that a slip of the hand costs no wait."""
+    for name in ("checkpoint", "model", "recognizer", "reference", "calibration", "data", "baseline"):
+        if isinstance(path := getattr(args, name, None), Path) and not path.exists():
+            raise InputError(f"the {name} {path} does not exist. Check the path.")
+
+
 def run(command: argparse.ArgumentParser, work: Callable[[argparse.Namespace], Any]) -> NoReturn:
     """Parse, do the work and exit.
 
@@ -132,6 +139,7 @@ def run(command: argparse.ArgumentParser, work: Callable[[argparse.Namespace], A
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts and devices are tidied then too
 
     try:
+        refuse_missing_inputs(args)
         with terminal.attached(args.verbose), atomic(args.json) if args.json else nullcontext() as draft:
             result = work(args)
             if draft:

@@ -1,6 +1,9 @@
 """The server model's outputs on some samples: run live, or recorded in a file that any machine can check against."""
 
 import json
+import pickle
+import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -41,19 +44,25 @@ class Reference:
     batches: Callable[[], Iterator[tuple[list[Sample], Outputs]]]
 
 
-def live(server: Runtime, samples: Callable[[], Iterable[Sample]], data: str, source: dict[str, Any]) -> Reference:
-    """Runs the server as the batches are asked for, so data of any size streams."""
+def live(server: Runtime, samples: Iterable[Sample], data: str, source: dict[str, Any]) -> Reference:
+    """Run the server now. Its outputs wait in a temporary file, so that memory stays flat."""
     metadata = server.metadata
     origin = Origin(
         metadata.pipeline_hash, metadata.alphabet, server.engine, json.loads(metadata.versions), data, None, source
     )
-    return Reference(origin, lambda: ((batch, server.run(stacked(batch))) for batch in in_batches(samples(), BATCH)))
+    spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the reference does)
+    starts = []
+    for batch in in_batches(samples, BATCH):
+        starts.append(spool.tell())
+        pickle.dump((batch, server.run(stacked(batch))), spool)
 
+    def replay() -> Iterator[tuple[list[Sample], Outputs]]:
+        for start in starts:
+            spool.seek(start)
+            yield pickle.load(spool)
 
-def kept(reference: Reference) -> Reference:
-    """The same, run once and held in memory."""
-    batches = list(reference.batches())
-    return Reference(reference.origin, lambda: iter(batches))
+    weakref.finalize(replay, spool.close)
+    return Reference(origin, replay)
 
 
 def beside(artifact: Path) -> Path:

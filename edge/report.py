@@ -15,7 +15,7 @@ from edge.reference import Origin, Reference
 from edge.runtimes import Runtime, open_model
 from edge.runtimes.artifact import DamagedArtifact
 from edge.server import Server
-from edge.terminal import cell, say, show
+from edge.terminal import cell, say, show, track
 
 COLUMNS = (
     "artifact",
@@ -73,7 +73,8 @@ def diagnose_command(origin: Origin, *more: str) -> str:
 
 
 def check(artifact: Path, runtime: Runtime, reference: Reference) -> Checked:
-    verdict = judge(reference, runtime.metadata, runtime.run)
+    watched = Reference(reference.origin, lambda: track(reference.batches(), f"Checking {artifact.name}"))
+    verdict = judge(watched, runtime.metadata, runtime.run)
     return Checked(artifact, size_bytes(artifact) / 1e6, runtime.metadata.precision, runtime.engine, verdict)
 
 

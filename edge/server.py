@@ -1,6 +1,6 @@
 """Find the server's side of a parity check, or record it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from edge.data.embedded import embedded_samples
 from edge.errors import InputError
 from edge.files import atomic
 from edge.gate import judge
-from edge.reference import MAX_SAMPLES, Origin, Reference, beside, kept, live, read_reference, write_reference
+from edge.reference import MAX_SAMPLES, Origin, Reference, beside, live, read_reference, write_reference
 from edge.runtimes import Runtime, format_of, open_model
 from edge.terminal import say, track
 
@@ -39,23 +39,24 @@ class Server:
     data: Path | None = None
     samples: int | None = None
     unreadable: list[str] = field(default_factory=list)
+    _runs: dict[str, Reference] = field(default_factory=dict, init=False)
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterable[Sample]:
         if self.data is None:
-            return iter(embedded_samples("verification")[: self.samples])
-        self.unreadable.clear()
+            return embedded_samples("verification")[: self.samples]
         splits = open_data(self.data)
         total = sum(map(len, splits.values()))
-        return decode(
-            track(spread(splits, self.samples), self.data.name, min(total, self.samples or total)), self.unreadable
-        )
+        entries = track(spread(splits, self.samples), "Running the server", min(total, self.samples or total))
+        return decode(entries, self.unreadable)
 
     def _live(self, source: dict[str, Any], server: Runtime | None = None) -> Reference:
-        if self.data:
-            open_data(self.data)  # bad data is refused before the model loads
-        name = f"from {self.data.resolve().name}" if self.data else "synthetic"
-        reference = live(server or open_server(source), self._samples, name, source)
-        return reference if self.data else kept(reference)
+        """Each model runs once, however many artifacts were made from it."""
+        samples = self._samples()  # bad data is refused before the model loads
+        server = server or open_server(source)
+        if (key := server.metadata.pipeline_hash) not in self._runs:
+            name = f"from {self.data.resolve().name}" if self.data else "synthetic"
+            self._runs[key] = live(server, samples, name, source)
+        return replace(self._runs[key], origin=replace(self._runs[key].origin, source=source))
 
     @cached_property
     def named(self) -> Reference:
@@ -92,7 +93,7 @@ class Server:
         with atomic(path) as draft:
             server = open_server(self.source)
             assert isinstance(server, TorchRuntime)
-            reference = kept(self._live(self.source, server))
+            reference = self._live(self.source, server)
             origin = reference.origin
             if server.is_on_gpu:
                 errors = judge(

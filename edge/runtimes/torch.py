@@ -45,7 +45,7 @@ class TorchRuntime:
         self, model: nn.Module, metadata: Metadata, device: torch.device | None = None, tf32: bool = False
     ) -> None:
         self.metadata, self.device, self.tf32 = metadata, device or best_device(), tf32
-        self.model = copy.deepcopy(model).to(self.device).eval()
+        self.model = copy.deepcopy(model).to(self.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         self.is_on_gpu = self.device.type == "cuda"
         self.engine = f"PyTorch {torch.__version__} on {device_name(self.device)}"
 
