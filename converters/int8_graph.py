@@ -64,9 +64,8 @@ def stay_in_int8(program: ExportedProgram) -> ExportedProgram:
             if first is not node:
                 node.replace_all_uses_with(first)
     graph.eliminate_dead_code()
-    for specification, node in zip(
-        program.graph_signature.output_specs, graph.output_node().all_input_nodes, strict=True
-    ):
+    outputs = graph.output_node().all_input_nodes
+    for specification, node in zip(program.graph_signature.output_specs, outputs, strict=True):
         specification.arg.name = node.name
     program.graph_module.recompile()
     return program

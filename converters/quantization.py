@@ -30,7 +30,6 @@ class Recipe:
     activations: tuple[type[nn.Module], ...] = ()  # beside ReLU, those that it runs on a layer's int8 output
     float_linear_outputs: bool = False  # it has a product of int8 tensors that gives floats
     dynamic: tuple[str, ...] = ()  # linears with one of these in their name find their input's range at run time
-    never: tuple[str, ...] = ()  # layers with one of these in their name stay in float
 
 
 class Grid(nn.Module):
@@ -97,12 +96,8 @@ class Int8Layer(nn.Module):
         )
 
 
-def quantizable(model: nn.Module, recipe: Recipe) -> dict[str, nn.Conv2d | nn.Linear]:
-    return {
-        name: module
-        for name, module in model.named_modules()
-        if isinstance(module, nn.Conv2d | nn.Linear) and not any(part in name for part in recipe.never)
-    }
+def quantizable(model: nn.Module) -> dict[str, nn.Conv2d | nn.Linear]:
+    return {name: module for name, module in model.named_modules() if isinstance(module, nn.Conv2d | nn.Linear)}
 
 
 def quantize(model: nn.Module, ranges: Ranges, recipe: Recipe, keep_float: Collection[str] = ()) -> nn.Module:
@@ -130,7 +125,7 @@ def quantize(model: nn.Module, ranges: Ranges, recipe: Recipe, keep_float: Colle
             return before, nn.Sequential(*first, activation, grid(ranges.outputs[following[name]]))
         return before, nn.Identity() if is_linear and recipe.float_linear_outputs else after
 
-    for name, layer in quantizable(model, recipe).items():
+    for name, layer in quantizable(model).items():
         if name not in keep_float:
             before, after = rounding(name, isinstance(layer, nn.Linear))
             model.set_submodule(name, Int8Layer(layer, recipe.weight_limit, before, after))

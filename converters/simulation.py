@@ -45,7 +45,7 @@ def rank_layers(model: nn.Module, metadata: Metadata, ranges: Ranges, recipe: Re
     probes = embedded_samples("calibration")[:RANKING_SAMPLES]
     server = TorchRuntime(model, metadata, torch.device("cpu"))
     reference = live(server, probes, "ranking", {})
-    layers, ranking = quantizable(model, recipe), []
+    layers, ranking = quantizable(model), []
     for layer in track(layers, "Ranking the layers"):
         errors = simulate(quantize(model, ranges, recipe, layers.keys() - {layer}), metadata, reference).errors
         assert errors

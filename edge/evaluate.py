@@ -13,12 +13,12 @@ from edge import cli
 def main(args: argparse.Namespace) -> object:
     from edge.data.datasets import open_data
     from edge.evaluation import evaluate
-    from edge.runtimes import open_model
+    from edge.runtimes import default_threads, open_model
     from edge.terminal import show
 
     splits = open_data(args.data)
     options = cli.checkpoint_options(args) | ({"sr": args.sr} if args.sr != "model" else {})
-    result = evaluate(open_model(args.model, args.threads, **options), splits)
+    result = evaluate(open_model(args.model, args.threads or default_threads(args.model), **options), splits)
     show(result.table())
     return result
 
@@ -30,6 +30,6 @@ if __name__ == "__main__":
     command.add_argument(
         "--sr", choices=("model", "bicubic"), default="model", help="bicubic gives a checkpoint's baseline row"
     )
-    command.add_argument("--threads", type=cli.positive_int, help="default: the runtime's own choice")
+    command.add_argument("--threads", type=cli.positive_int, help="default: what suits the runtime")
     cli.add_checkpoint_options(command)
     cli.run(command, main)

@@ -38,13 +38,13 @@ def main(args: argparse.Namespace) -> Readings:
     from edge import ctc
     from edge.data.datasets import Entry, decode, in_batches, stacked
     from edge.data.images import images_in, to_picture
-    from edge.runtimes import open_model
+    from edge.runtimes import default_threads, open_model
     from edge.terminal import track
 
     names = [str(p) for given in args.images for p in (images_in(Path(given)) if Path(given).is_dir() else [given])]
     if not names:
         raise InputError(f"there are no images in {', '.join(args.images)}.")
-    runtime = open_model(args.model, args.threads, **cli.checkpoint_options(args))
+    runtime = open_model(args.model, args.threads or default_threads(args.model), **cli.checkpoint_options(args))
     outputs = sr_paths(names, args.save_sr) if args.save_sr else {}
     result = Readings()
     for batch in in_batches(decode((Entry(name, Path(name)) for name in track(names, "Reading")), result.unreadable)):
@@ -64,6 +64,6 @@ if __name__ == "__main__":
     command.add_argument("images", nargs="+", metavar="IMAGE", help="a crop of one word, or a folder of them")
     command.add_argument("--model", type=Path, help="a checkpoint or an artifact (default: the bundled model)")
     command.add_argument("--save-sr", type=Path, metavar="DIR", help="write the enlarged images here")
-    command.add_argument("--threads", type=cli.positive_int, help="default: the runtime's own choice")
+    command.add_argument("--threads", type=cli.positive_int, help="default: what suits the runtime")
     cli.add_checkpoint_options(command)
     cli.run(command, main)

@@ -96,9 +96,8 @@ class Server:
             reference = self._live(self.source, server)
             origin = reference.origin
             if server.is_on_gpu:
-                errors = judge(
-                    reference, server.metadata, TorchRuntime(server.model, server.metadata, tf32=True).run
-                ).errors
+                default_arithmetic = TorchRuntime(server.model, server.metadata, tf32=True)
+                errors = judge(reference, server.metadata, default_arithmetic.run).errors
                 names = ("sr_max_error", "sr_psnr_db", "logit_error", "agreement")
                 origin = replace(origin, tf32={name: getattr(errors, name) for name in names} if errors else None)
             write_reference(Reference(origin, reference.batches), draft)

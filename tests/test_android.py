@@ -62,8 +62,8 @@ def test_a_bare_linux_device_gives_figures_and_a_second_run_pushes_nothing(on_de
     name = 'it\'s $(touch pwned) "é".pte'
     shutil.copy(tmp_path / "artifacts/mobile-int8.pte", tmp_path / name)
     result = on_device(
-        f"set -e; {BENCH} {shlex.quote(name)} --threads 1 2 --json a.json --html a.html; echo second >&2; {BENCH} --all; "
-        f"{LEFT_ON_DEVICE}; {BENCH} --clean; adb shell ls -A /data/local/tmp > empty"
+        f"set -e; {BENCH} {shlex.quote(name)} --threads 1 2 --json a.json --html a.html; echo second >&2; "
+        f"{BENCH} --all; {LEFT_ON_DEVICE}; {BENCH} --clean; adb shell ls -A /data/local/tmp > empty"
     )
     assert result.status == 0, result.err
     assert ["Pushing" in part for part in result.err.split("second")] == [True, False]
@@ -86,7 +86,7 @@ def test_a_bare_linux_device_gives_figures_and_a_second_run_pushes_nothing(on_de
 def test_a_hot_phone_is_waited_for_flagged_and_restored(on_device, tmp_path):
     result = on_device(
         f"{BENCH} --cool-down 1 --fixed-performance --json a.json && adb shell cat /tmp/cmd > cmd",
-        getprop='case $1 in *product.model) echo "Pixel 8";; *soc.model) echo Tensor;; *release) echo 15;; *abi) uname -m;; esac',
+        getprop='case $1 in *product.model) echo "Pixel 8";; *soc.model) echo Tensor;; *release) echo 15;; esac',
         dumpsys='case $1 in battery) echo "  temperature: 412";; *) echo "Thermal Status: 2";; esac',
         cmd="echo $3 >> /tmp/cmd",
     )

@@ -14,12 +14,15 @@ from PIL import Image
 import edge
 from converters.command import PRECISIONS
 from converters.conversion import Job, convert
+from converters.quantization import quantizable, quantize
+from converters.rewrites import rewritten
 from converters.targets import target_named
 from edge.contract import PRINTABLE
 from edge.data.datasets import stacked
 from edge.data.embedded import embedded_samples
 from edge.errors import InputError
 from edge.files import size_bytes
+from edge.report import check
 from edge.runtimes import open_model
 from edge.runtimes.coreml import read_package
 from edge.runtimes.mil import OPERATORS
@@ -177,6 +180,16 @@ def test_every_architecture_converts_and_passes_parity(command, tmp_path, few_sa
     if target == "onnx" and "stn" not in variant:
         assert "GridSample" not in {node.op_type for node in onnx.load(tmp_path / report["output"]).graph.node}
     assert command("edge.parity").status == 0
+
+
+@pytest.mark.parametrize("name", ["executorch", "onnx"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_any_mix_of_int8_and_float_layers_lowers_faithfully(tiny_checkpoint, tmp_path, few_samples, name, first):
+    job, target = Job(tiny_checkpoint), target_named(name)
+    form = rewritten(job.model, target.rewrites)
+    mixed = quantize(form, job.ranges(form, target), target.recipe, list(quantizable(form))[first::2])
+    target.lower(mixed, job.metadata(target, "int8"), path := tmp_path / f"m{target.suffix}")
+    assert check(path, open_model(path), job.reference).verdict.failures == []
 
 
 def fragile_checkpoint(path):

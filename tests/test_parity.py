@@ -133,8 +133,10 @@ def test_no_artifacts_fail(command):
 def test_a_reference_is_recorded_without_the_mobile_toolchain_and_needs_no_checkpoint(
     command, bundled, crops, tmp_path
 ):
-    blocked = "import runpy, sys; sys.modules.update(dict.fromkeys('executorch coremltools lmdb onnx onnxruntime torchao'.split()))"
-    record = f"{blocked}; runpy.run_module('edge.parity', run_name='__main__')"
+    absent = ["executorch", "coremltools", "lmdb", "onnx", "onnxruntime", "torchao"]
+    record = (
+        f"import runpy, sys; sys.modules |= dict.fromkeys({absent}); runpy.run_module('edge.parity', {{}}, '__main__')"
+    )
     done = python("-c", record, "--record", "server.npz", "--data", crops, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     origin = read_reference(tmp_path / "server.npz").origin

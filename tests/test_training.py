@@ -206,7 +206,8 @@ def test_two_processes_train_one_model(tiny_checkpoint, crops, tmp_path):
     (tmp_path / "check.py").write_text(
         "import os, sys; from pathlib import Path; from edge.training import loop, start\n"
         "made = []; loop.objective_for = lambda plan: made.append(start.objective_for(plan)) or made[0]\n"
-        "loop.train(loop.Plan(checkpoint=Path(sys.argv[1]), data=[Path('crops')], synthetic=0, validation=0.3, steps=3, batch=2))\n"
+        "short = dict(synthetic=0, validation=0.3, steps=3, batch=2)\n"
+        "loop.train(loop.Plan(checkpoint=Path(sys.argv[1]), data=[Path('crops')], **short))\n"
         "Path('rank' + os.environ['RANK']).write_text(str(made[0].network.sr.stem[0].bias.tolist()))\n"
     )
     torchrun = [

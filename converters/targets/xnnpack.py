@@ -1,7 +1,7 @@
 """Hand a graph to XNNPACK in as few pieces as possible.
 
-The stock partitioner leaves out ELU and most int8 operators, which XNNPACK's serializer and runtime both have, and
-its time grows with the square of the graph. Our graphs are made for XNNPACK, so they are simply cut where they must be.
+The stock partitioner leaves out ELU and most int8 operators, which XNNPACK's serializer and runtime both have. Our
+graphs are made for XNNPACK, so they are simply cut where they must be.
 """
 
 import operator
@@ -52,15 +52,14 @@ def means_as_pools(program: ExportedProgram) -> ExportedProgram:
 def mark_int8_operators(program: ExportedProgram) -> None:
     """Tell the serializer which quantize and dequantize nodes only describe an int8 operator's tensors."""
     for node in program.graph.nodes:
-        if node.target not in ON_INT8 or not is_dequant(node.args[0]):
+        # The input and the weight, if there is one; a bias stays float.
+        if node.target not in ON_INT8 or not all(map(is_dequant, node.all_input_nodes[:2])):
             continue
         has_weights = len(node.all_input_nodes) > 1
         end = next(iter(node.users))
         if has_weights and end.target == _edge.relu.default:
             end = next(iter(end.users))
         is_dynamic = isinstance(node.args[0].args[1], Node)
-        if has_weights and not is_dequant(node.args[1]):
-            continue
         if is_dynamic or (len(node.users) == 1 and is_quant(end)):
             for described in [*filter(is_dequant, node.all_input_nodes), *([] if is_dynamic else [end])]:
                 tag_as_implicit_q_dq(described)

@@ -19,6 +19,8 @@ Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 def open_image(source: Source, name: str | None = None) -> Image.Image:
     """An upright RGB image from a file, encoded bytes, a Pillow image or an H x W (x C) array."""
     name = name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "the image")
+    if not isinstance(source, str | os.PathLike | bytes | Image.Image | np.ndarray):
+        raise InputError(f"an image is a path, bytes, a Pillow image or a NumPy array, not a {type(source).__name__}.")
     try:
         if isinstance(source, np.ndarray):
             return _to_rgb(_from_array(source))

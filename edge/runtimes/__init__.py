@@ -33,6 +33,11 @@ def runtime_module(model: Any) -> str:
     return f"edge.runtimes.{format_of(model)}"
 
 
+def default_threads(model: Any) -> int | None:
+    """For a command, which owns its process. ExecuTorch would spread one small image over all cores, and be slower."""
+    return 1 if format_of(model) == "executorch" else None
+
+
 def open_model(model: Any = None, threads: int | None = None, **checkpoint_options: Any) -> Runtime:
     """Open an artifact, a checkpoint (the bundled one by default) or a loaded model."""
     if format_of(model) == "torch":

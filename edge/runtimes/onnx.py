@@ -1,6 +1,9 @@
 """A .onnx file on ONNX Runtime's CPU provider. Imports no torch."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -9,9 +12,9 @@ from edge.contract import Metadata, Outputs
 from edge.runtimes.artifact import run_each
 
 
-def open_session(path: Path, threads: int | None) -> onnxruntime.InferenceSession:
+def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or 0
+    options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
@@ -19,10 +22,13 @@ class Artifact:
     engine = f"ONNX Runtime {onnxruntime.__version__}"
 
     def __init__(self, path: Path, threads: int | None) -> None:
-        self.path, self.session = path, open_session(path, threads)
+        # Unless told otherwise, the cores take an image each: one image is too little work to share.
+        self.workers = 1 if threads else os.cpu_count() or 1
+        self.path, self.session = path, open_session(path, threads or 1)
         self.metadata = Metadata.read(self.session.get_modelmeta().custom_metadata_map, path)
 
     def run(self, images: np.ndarray) -> Outputs:
-        return run_each(
-            lambda image: self.session.run(["sr", "logits"], {"image": image}), images, self.metadata, self.path
-        )
+        def infer(image: np.ndarray) -> Sequence[Any]:
+            return self.session.run(["sr", "logits"], {"image": image})
+
+        return run_each(infer, images, self.metadata, self.path, workers=self.workers)

@@ -36,6 +36,7 @@ class Run:
     seconds: float = 0
     best_score: float = -math.inf
     history: list[dict[str, float]] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
 
     def progress(self, plan: Plan) -> float:
         return max(self.step / plan.steps, self.seconds / 60 / plan.minutes if plan.minutes else 0)
@@ -106,6 +107,7 @@ def train(plan: Plan) -> Run:
     optimizer = Optimizer(objective, plan.peak_lr)
     run = resume(plan, objective, optimizer)
     photos, validation = load_photos(plan.data, plan.loose_data, objective.alphabet, plan.validation)
+    run.unreadable = photos.unreadable
     feed = Feed(plan, photos, objective.alphabet, accelerator.device)
     if not validation:
         if not feed.synthesizer:

@@ -39,6 +39,7 @@ class Photos:
     loose: Tensor  # the label's case and punctuation are not to be trusted
     pairs: Tensor  # indices
     texts: list[str]
+    unreadable: list[str]
 
 
 def _on_disk(count: int, size: tuple[int, int]) -> np.ndarray:
@@ -59,6 +60,7 @@ def load_photos(
     rows: list[tuple[str, float, bool, bool]] = []
     validation: dict[str, list[Sample]] = {}
     lost: set[str] = set()
+    unreadable: list[str] = []
     for name, (entries, is_loose) in splits.items():
         held = validation_indices(len(entries), validation_share)
         for index, entry in enumerate(track(entries, f"Decoding {name}")):
@@ -66,7 +68,8 @@ def load_photos(
                 image = open_image(entry.image, entry.name)
                 sharp = image if entry.hr is None else open_image(entry.hr, entry.name)
             except InputError as error:
-                say(f"Left out: {error}")
+                say(f"error: {error}")
+                unreadable.append(entry.name)
                 continue
             if index in held:
                 twin = None if entry.hr is None else fit(sharp, SR_SIZE)
@@ -93,5 +96,5 @@ def load_photos(
     classes = torch.tensor(encode(texts, alphabet, MAX_LENGTH), dtype=torch.long).view(-1, MAX_LENGTH)
     pairs = torch.tensor(paired).nonzero().flatten()
     return Photos(
-        lr, hr, classes, torch.tensor(aspects), torch.tensor(loose, dtype=torch.bool), pairs, texts
+        lr, hr, classes, torch.tensor(aspects), torch.tensor(loose, dtype=torch.bool), pairs, texts, unreadable
     ), validation
