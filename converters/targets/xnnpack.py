@@ -22,7 +22,7 @@ from converters.int8_graph import append, stay_in_int8
 
 BACKEND = "XnnpackBackend"
 _edge = ops.edge.aten
-KEPT_WHOLE = [torch.ops.aten.linear.default, torch.ops.aten.elu.default, torch.ops.aten.max_pool2d.default]
+KEPT_WHOLE = (torch.ops.aten.linear.default, torch.ops.aten.elu.default, torch.ops.aten.max_pool2d.default)
 ON_INT8 = {
     _edge.convolution.default,
     _edge.linear.default,
@@ -91,7 +91,8 @@ class Runs(Partitioner):
 
 def delegated(program: ExportedProgram, constant_methods: dict[str, str] | None = None) -> Any:
     """The edge program, with all that XNNPACK can run inside it."""
-    config = EdgeCompileConfig(_check_ir_validity=False, _skip_dim_order=True, preserve_ops=KEPT_WHOLE)
+    # A new list each time: to_edge extends the one that it is given with itself, so a shared one would keep doubling.
+    config = EdgeCompileConfig(_check_ir_validity=False, _skip_dim_order=True, preserve_ops=list(KEPT_WHOLE))
     edge = to_edge(means_as_pools(stay_in_int8(program)), constant_methods, config)
     constant_prop_pass(edge.exported_program())
     return edge.to_backend(Runs())
