@@ -12,6 +12,7 @@ from edge.data.datasets import Sample, stacked
 from edge.reference import Origin, Reference
 
 SURE = 0.5  # the server's confidence above which its text has to be reproduced
+GUESS = 0.2  # the confidence below which it is guessing, and a rounding error moves its logits twice as far
 WORST_KEPT = 6
 
 
@@ -26,9 +27,9 @@ class Tolerance:
 
 # docs/parity.md gives the measurements that these rest on.
 TOLERANCES = {
-    "fp32": Tolerance(sr_max_error=1e-4, sr_psnr_db=90, logit_error=1e-3, sure_disagreement=0, accuracy_lost=0.001),
-    "fp16": Tolerance(sr_max_error=0.05, sr_psnr_db=50, logit_error=0.02, sure_disagreement=0.005, accuracy_lost=0.005),
-    "int8": Tolerance(sr_max_error=0.4, sr_psnr_db=36, logit_error=0.08, sure_disagreement=0.02, accuracy_lost=0.005),
+    "fp32": Tolerance(sr_max_error=1e-4, sr_psnr_db=90, logit_error=5e-4, sure_disagreement=0, accuracy_lost=0.001),
+    "fp16": Tolerance(sr_max_error=0.05, sr_psnr_db=50, logit_error=0.01, sure_disagreement=0.005, accuracy_lost=0.005),
+    "int8": Tolerance(sr_max_error=0.4, sr_psnr_db=36, logit_error=0.065, sure_disagreement=0.02, accuracy_lost=0.005),
 }
 
 
@@ -37,6 +38,7 @@ class Errors:
     sr_max_error: float
     sr_psnr_db: float
     logit_error: float  # root mean square, as a share of the spread of the server's logits
+    guess_share: float  # of the samples
     agreement: float  # of the decoded texts
     sure_samples: int
     sure_agreement: float | None
@@ -48,13 +50,14 @@ class Errors:
     def failures(self, limit: Tolerance) -> list[str]:
         if not math.isfinite(self.sr_max_error + self.logit_error):
             return ["the outputs hold NaN or infinity"]
+        allowed = limit.logit_error * math.sqrt(1 + 3 * self.guess_share)  # squared errors add
         lost = (self.server_accuracy or 0) - (self.accuracy or 0)
         changed = 0 if self.sure_agreement is None else round((1 - self.sure_agreement) * self.sure_samples)
         checks = {
             f"largest SR error {self.sr_max_error:.2g} > {limit.sr_max_error:g}": self.sr_max_error
             > limit.sr_max_error,
             f"SR PSNR {self.sr_psnr_db:.1f} < {limit.sr_psnr_db:g} dB": self.sr_psnr_db < limit.sr_psnr_db,
-            f"logit error {self.logit_error:.2g} > {limit.logit_error:g}": self.logit_error > limit.logit_error,
+            f"logit error {self.logit_error:.3g} > {allowed:.3g}": self.logit_error > allowed,
             f"another text on {changed} of the {self.sure_samples} samples that the server is sure of": (
                 changed > math.ceil(limit.sure_disagreement * self.sure_samples)
             ),
@@ -114,6 +117,7 @@ def _summary(column: dict[str, np.ndarray]) -> Errors:
         sr_max_error=float(column["sr_max"].max()) / peak,
         sr_psnr_db=metrics.psnr_db(float(column["sr_square"].mean()) / peak**2),
         logit_error=math.sqrt(column["logit_square"].mean() / max(column["logit_spread"].mean(), 1e-30)),
+        guess_share=float(column["guess"].mean()),
         agreement=float(column["agrees"].mean()),
         sure_samples=int(column["sure"].sum()),
         sure_agreement=share("agrees", "sure"),
@@ -143,6 +147,7 @@ def judge(reference: Reference, metadata: Metadata, run: Callable[[np.ndarray], 
         wanted, got = ctc.decode(server.logits, origin.alphabet), ctc.decode(other.logits, metadata.alphabet)
         rows = _rows(server, other) | {
             "sure": np.array([reading.confidence >= SURE for reading in wanted]),
+            "guess": np.array([reading.confidence < GUESS for reading in wanted]),
             "agrees": np.array([a.text == b.text for a, b in zip(wanted, got, strict=True)]),
             "labelled": np.array([sample.label is not None for sample in samples]),
         }

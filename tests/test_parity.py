@@ -18,7 +18,7 @@ from converters.targets import target_named
 from edge import ctc
 from edge.contract import Outputs
 from edge.data.embedded import embedded_samples
-from edge.gate import TOLERANCES, judge
+from edge.gate import GUESS, TOLERANCES, judge
 from edge.reference import Reference, read_reference
 from edge.runtimes import open_model
 from edge.server import Server
@@ -89,20 +89,21 @@ def test_the_gate_fails_each_fault_in_each_format(command, tmp_path, monkeypatch
     assert not fault or (complaint in result.out and "python -m converters.diagnose" in result.out)
 
 
-def test_a_correct_artifact_passes_on_words_that_the_server_is_unsure_of(bundled):
+@pytest.mark.parametrize("suffix", [".pte", ".onnx", ".mlpackage"])
+@pytest.mark.parametrize("is_guess", [True, False])
+def test_a_correct_artifact_passes_whether_or_not_the_server_is_guessing(bundled, suffix, is_guess):
     server = Server().named
-    unsure = []
+    chosen = []
     for samples, outputs in server.batches():
         keep = [
             i
             for i, reading in enumerate(ctc.decode(outputs.logits, server.origin.alphabet))
-            if reading.confidence < 0.2
+            if (reading.confidence < GUESS) == is_guess
         ]
-        unsure.append(([samples[i] for i in keep], Outputs(outputs.sr[keep], outputs.logits[keep])))
-    runtime = open_model(bundled[".pte"])
-    verdict = judge(Reference(server.origin, lambda: iter(unsure)), runtime.metadata, runtime.run)
+        chosen.append(([samples[i] for i in keep], Outputs(outputs.sr[keep], outputs.logits[keep])))
+    runtime = open_model(bundled[suffix])
+    verdict = judge(Reference(server.origin, lambda: iter(chosen)), runtime.metadata, runtime.run)
     assert verdict.samples > 20
-    assert verdict.errors.agreement < 1
     assert verdict.passed, verdict.failures
 
 
