@@ -46,7 +46,7 @@ class Workspace:
 
     def start(self, words: list[str], timeout_s: float) -> tuple[int, str]:
         """Run a program in such a way that `cleaned` can stop it."""
-        script = f"echo $$ > {self.scratch}/pid; exec {shlex.join(words)}"
+        script = f"echo $$ > {self.scratch}/pid && exec {shlex.join(words)}"  # so it cannot start after the cleanup
         status, output = self.connection.attempt(f"sh -c {shlex.quote(script)}", timeout_s)
         self.connection.run("rm", "-f", f"{self.scratch}/pid")
         return status, output
@@ -66,4 +66,5 @@ def cleaned(connection: Connection, keep_files: bool) -> Iterator[Workspace]:
     finally:
         with suppress(InputError):  # a device that is gone is tidied by the next run
             doomed = space.scratch if keep_files else space.folder
-            connection.attempt(f"kill -9 $(cat {space.scratch}/pid); rm -rf {doomed}", timeout_s=15)
+            stop = "kill -9 $pid && while kill -0 $pid; do sleep 0.1; done"
+            connection.attempt(f"pid=$(cat {space.scratch}/pid); rm -rf {doomed}; {stop}", timeout_s=15)
