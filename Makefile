@@ -6,6 +6,8 @@ BIN := .venv/bin
 artifacts: .venv/installed
 	$(BIN)/python -m converters
 
+# glibc would hand each large tensor's memory back to the kernel, and spend a third of the time faulting it in again.
+test: export GLIBC_TUNABLES := glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=1073741824
 test: lint
 	$(BIN)/python -m pytest -n 2 --dist worksteal
 
@@ -14,13 +16,14 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# venv keeps an earlier interpreter's links, which may be why the last install did not finish.
 .venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable .
+	test -e $@ || { rm -f $(BIN)/python*; $(PYTHON) -m venv .venv; }
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	touch $@
 
 clean:

@@ -17,7 +17,7 @@ def main(args: argparse.Namespace) -> object:
     from android_bench.adb import connect
     from android_bench.benchmark import Settings, Subject, measure
     from edge.measurement import Benchmark, read_baseline
-    from edge.report import Report
+    from edge.report import Report, check_for_apps
     from edge.runtimes import artifacts_in, open_model
     from edge.server import Server, source_of
 
@@ -27,7 +27,7 @@ def main(args: argparse.Namespace) -> object:
             f"{others[0]} is not a .pte, the one format that the runner takes. `python -m edge.bench` times others on "
             "this machine, and docs/devices.md gives the Xcode route for an iPhone."
         )
-    if args.runner and not args.runner.is_file():
+    if args.runner and args.runner.is_dir():
         raise InputError(f"--runner {args.runner} is not a file. docs/devices.md says how to build one.")
     if args.samples and args.samples > MAX_SAMPLES:
         raise InputError(f"--samples is limited to {MAX_SAMPLES} on a device.")
@@ -36,17 +36,29 @@ def main(args: argparse.Namespace) -> object:
     server = Server(
         args.reference, source_of(args.checkpoint, cli.checkpoint_options(args)), args.data, args.samples or 256
     )
-    subjects = []
+    subjects, unfit = [], []
     for path in artifacts:
         metadata = open_model(path).metadata
+        if failure := check_for_apps(path, metadata):
+            unfit.append(failure)
+            continue
         subjects.append(Subject(path, metadata, server.reference_for(path, metadata)))
         if not next(subjects[-1].reference.batches(), None):
             raise InputError("none of the samples can be read, so there is nothing to run.")
     settings = Settings(
-        args.threads, args.runs, args.runner, args.cool_down, args.timeout, args.fixed_performance, not args.clean
+        args.threads,
+        args.runs,
+        args.runner,
+        args.cool_down,
+        args.timeout,
+        args.fixed_performance,
+        not args.clean,
+        args.min_accuracy,
     )
-    outcomes = [outcome for connection in connections for outcome in measure(connection, subjects, settings)]
-    parity = Report([checked for checked, _ in outcomes], server.unreadable)
+    outcomes = [
+        outcome for connection in connections if subjects for outcome in measure(connection, subjects, settings)
+    ]
+    parity = Report(unfit + [checked for checked, _ in outcomes], server.unreadable)
     result = Benchmark([measured for _, measured in outcomes if measured], parity).against(baseline)
     result.show()
     if args.html:

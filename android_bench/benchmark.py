@@ -1,4 +1,4 @@
-"""Measure artifacts on one device, and keep a figure only if the outputs pass the parity gate."""
+"""Measure artifacts on one device, and keep no figure for outputs that fail the parity gate."""
 
 import tempfile
 from collections.abc import Iterator
@@ -16,11 +16,9 @@ from android_bench.workspace import Workspace, cleaned, content_name
 from edge.contract import Metadata
 from edge.data.datasets import stacked
 from edge.errors import InputError
-from edge.files import size_bytes
-from edge.gate import judge
 from edge.measurement import Measurement
 from edge.reference import Reference
-from edge.report import Checked
+from edge.report import Checked, check_outputs
 from edge.terminal import say
 
 
@@ -33,6 +31,7 @@ class Settings:
     timeout_s: float
     fixed_performance: bool
     keep_files: bool
+    min_accuracy: float | None
 
 
 @dataclass(frozen=True)
@@ -100,15 +99,16 @@ def measure(
                     replay = exchange.replay(subject.images(), local / "outputs", logits_shape)
                 except ValueError as error:
                     raise connection.failure("the runner failed", f"{error}. It printed: {printed[-200:]}") from error
-                engine = f"ExecuTorch on {device.name}"
-                verdict = judge(subject.reference, subject.metadata, replay)
-                checked = Checked(
-                    subject.artifact, size_bytes(subject.artifact) / 1e6, subject.metadata.precision, engine, verdict
+                engine = f"ExecuTorch with an app's settings on {device.name}, threads: {threads}"
+                checked = check_outputs(
+                    subject.artifact, subject.metadata, engine, replay, subject.reference, settings.min_accuracy
                 )
                 timings["cores"] = cores[:threads] if timings.pop("pinned") else None
                 timings["throttled"] = None if after.status is None else bool(before.status or after.status)
                 timings["battery_c"] = after.battery_c
                 yield (
                     checked,
-                    Measurement(subject.artifact.name, device, "ExecuTorch", **timings) if verdict.passed else None,
+                    None
+                    if checked.verdict.failures
+                    else Measurement(subject.artifact.name, device, "ExecuTorch", **timings),
                 )

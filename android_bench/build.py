@@ -48,6 +48,7 @@ def _wheel_contents(processor: str, scratch: Path) -> Path:
     if processor == platform.machine():
         return Path(str(distribution("executorch").locate_file("executorch")))
     options = ["--no-deps", "--only-binary=:all:", f"--platform=manylinux_2_28_{processor}", f"--dest={scratch}"]
+    options.append("--disable-pip-version-check")
     wanted = f"executorch=={version('executorch').partition('+')[0]}"
     _call(f"download ExecuTorch for {processor}", sys.executable, "-m", "pip", "download", *options, wanted)
     with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:

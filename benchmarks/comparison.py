@@ -14,7 +14,8 @@ from benchmarks.contenders import Contender, pp_ocr
 from benchmarks.race import Figures, peak_memory_mb, race
 from benchmarks.stock import stock_executorch, stock_onnx
 from converters.calibration import Ranges
-from converters.conversion import Job, convert
+from converters.conversion import convert
+from converters.job import Job
 from converters.quantization import quantize
 from converters.rewrites import rewritten
 from converters.simulation import multiply_accumulates
@@ -47,12 +48,19 @@ def built(name: str, file: Path, alphabet: str, build: Callable[[Path], object])
 
 
 def ours(name: str, model: Pipeline, target: str, folder: Path) -> Contender:
-    """Timed without verification, as the stock recipes have none, and verified afterwards."""
+    """Timed without verification, as the stock recipes have none, and checked afterwards.
+
+    An untrained model is sure of no sample, so its verdict is at best inconclusive; it must still miss no limit.
+    """
     edge.save(model, checkpoint := folder / f"{name}.pth")
     chosen = target_named(target)
     build = partial(convert, Job(checkpoint), chosen, "int8", verify=False)
     contender = built(name, folder / f"{name}{chosen.suffix}", model.alphabet, build)
-    if failures := check_file(contender.file, Server()).verdict.failures:
+    verdict = check_file(contender.file, Server().reference_for).verdict
+    missed = [
+        str(row) for row in verdict.criteria if not row.passed and row.name != "samples that the server is sure of"
+    ]
+    if failures := verdict.failures or missed:
         raise CheckFailed(f"{name} fails parity, so it is not timed: {'; '.join(failures)}")
     return contender
 

@@ -18,7 +18,7 @@ def main(args: argparse.Namespace) -> object:
     if args.profile:
         from benchmarks.profile import profile
 
-        return profile(args.profile, args.threads[0])
+        return {"operators": profile(args.profile, args.threads[0])}
     from benchmarks.comparison import compare, paper_tables
     from edge.data.datasets import open_data, spread
 

@@ -1,36 +1,46 @@
 """Convert a checkpoint to ExecuTorch, Core ML and ONNX, check each against the server model and write a report.
 
 example:
-  python -m converters tsrn.pth --recognizer crnn.pth
+  python -m converters tsrn.pth --recognizer crnn.pth --data my-crops/
 """
 
 import argparse
 from pathlib import Path
 
-from converters.command import PRECISIONS, add_output_options, job_from, parser
-from edge import cli
+from converters.command import DEFAULT_FOLDER, PRECISIONS, add_output_options, artifact_path, job_from, parser
+from edge import cli, outputs
+
+
+def formats_of(args: argparse.Namespace) -> dict[str, tuple[str, Path]]:
+    return {
+        name: (precision, artifact_path(args.checkpoint, name, precision, args.output))
+        for name, (precision, *_) in PRECISIONS.items()
+    }
+
+
+def outputs_of(args: argparse.Namespace) -> list[outputs.Output]:
+    artifacts = [output for _, path in formats_of(args).values() for output in outputs.artifact_outputs(path)]
+    return [outputs.Output(args.output / "report.html", outputs.PAGE, "--output"), *artifacts]
 
 
 def main(args: argparse.Namespace) -> object:
-    from converters.conversion import convert
-    from converters.targets import target_named
-    from edge.report import Report
+    from converters.formats import convert_formats
+    from edge.runtimes import missing_coreml
+    from edge.terminal import say
 
-    job, folder = job_from(args), args.output or Path("artifacts")
-    conversions = []
-    for name, (precision, *_) in PRECISIONS.items():
-        target = target_named(name)
-        conversions.append(convert(job, target, precision, job.default_output(target, precision, folder), args.verify))
-        print(conversions[-1].summary(), flush=True)
-    if args.verify:
-        report = Report([conversion.parity for conversion in conversions if conversion.parity])
-        report.show()
-        report.write_html(folder / "report.html")
-        print(f"Wrote {folder / 'report.html'}")
-    return argparse.Namespace(artifacts=conversions, passed=True, unreadable=job.unreadable)
+    job, formats = job_from(args), formats_of(args)
+    if reason := missing_coreml():
+        say(f"Core ML is left out: {reason}")
+        del formats["coreml"]
+    result = convert_formats(job, formats, args.verify)
+    result.show()
+    result.write_html(page := args.output / "report.html")
+    print(f"Wrote {page}")
+    return result
 
 
 if __name__ == "__main__":
     command = parser("converters", __doc__)
-    add_output_options(command, "the folder to write to (default: artifacts)")
-    cli.run(command, main)
+    add_output_options(command, "the folder to write to (default: %(default)s)")
+    command.set_defaults(output=DEFAULT_FOLDER)
+    cli.run(command, main, outputs_of)

@@ -1,17 +1,13 @@
-"""The samples that set int8's ranges, and those ranges."""
+"""The ranges of values that int8 has to cover, layer by layer."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from edge.data.datasets import Sample, decode, in_batches, open_data, spread, stacked
-from edge.data.embedded import embedded_samples
-from edge.errors import InputError
+from edge.data.datasets import Sample, in_batches, stacked
 from edge.terminal import track
 
-MAX_SAMPLES = 256
 WATCHED = (nn.Conv2d, nn.Linear, nn.ReLU, nn.LeakyReLU, nn.ELU)
 Range = tuple[float, float]
 
@@ -22,19 +18,6 @@ class Ranges:
 
     inputs: dict[str, Range] = field(default_factory=dict)
     outputs: dict[str, Range] = field(default_factory=dict)
-
-
-def calibration_samples(data: Path | None, unreadable: list[str]) -> list[Sample]:
-    if data is None:
-        return embedded_samples("calibration")
-    samples = list(decode(spread(open_data(data), MAX_SAMPLES), unreadable))
-    if not samples:
-        raise InputError(f"none of the images in {data} can be read, so there is nothing to calibrate on.")
-    return samples
-
-
-def digests(samples: list[Sample]) -> str:
-    return " ".join(sample.digest for sample in samples)
 
 
 @torch.no_grad()

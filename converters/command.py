@@ -4,58 +4,65 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from edge import cli
+from edge import cli, outputs
 from edge.errors import InputError
 
 if TYPE_CHECKING:
-    from converters.conversion import Job
+    from converters.job import Job
 
 # The first of each is its default.
 PRECISIONS = {"executorch": ("int8", "fp32"), "coreml": ("fp16", "int8", "fp32"), "onnx": ("int8", "fp32")}
+SUFFIXES = {"executorch": ".pte", "coreml": ".mlpackage", "onnx": ".onnx"}
+DEFAULT_FOLDER = Path("artifacts")
 
 
 def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     command = cli.parser(name, description)
-    command.add_argument("checkpoint", nargs="?", type=Path, metavar="CKPT", help="default: the bundled model")
-    command.add_argument(
-        "--calibration", type=Path, metavar="DATA", help="images that set int8's ranges (default: our synthetic ones)"
-    )
+    add = command.add_argument
+    add("checkpoint", nargs="?", type=Path, metavar="CKPT", help="default: the bundled model")
+    add("--data", type=Path, help="your images, to verify on and to calibrate on (default: our synthetic words)")
+    add("--calibration", type=Path, metavar="DATA", help="other images to set int8's ranges with")
     cli.add_checkpoint_options(command)
     return command
 
 
 def add_output_options(command: argparse.ArgumentParser, output_help: str) -> None:
     command.add_argument("--output", type=Path, metavar="PATH", help=output_help)
-    command.add_argument("--no-verify", dest="verify", action="store_false", help="skip the parity check")
+    proof = command.add_mutually_exclusive_group()
+    proof.add_argument("--no-verify", dest="verify", action="store_false", help="skip the parity check")
+    cli.add_accuracy_floor(proof)
+
+
+def artifact_path(checkpoint: Path | None, name: str, precision: str, folder: Path) -> Path:
+    return folder / f"{checkpoint.stem if checkpoint else 'mobile'}-{precision}{SUFFIXES[name]}"
 
 
 def job_from(args: argparse.Namespace) -> "Job":
-    from converters.conversion import Job
+    from converters.job import Job
 
-    job = Job(args.checkpoint, cli.checkpoint_options(args), args.calibration)
-    _ = job.calibration, job.model  # bad input is refused before a toolchain loads
+    min_accuracy = getattr(args, "min_accuracy", None)
+    job = Job(args.checkpoint, cli.checkpoint_options(args), args.calibration, args.data, min_accuracy)
+    _ = job.samples, job.calibration, job.model  # bad input is refused before a toolchain loads
     return job
 
 
 def run_converter(name: str, description: str | None) -> NoReturn:
-    def main(args: argparse.Namespace) -> object:
-        from converters.conversion import convert
-        from converters.targets import target_named
-        from edge.report import Report
+    def output_of(args: argparse.Namespace) -> Path:
+        return args.output or artifact_path(args.checkpoint, name, args.precision, DEFAULT_FOLDER)
 
-        job, target = job_from(args), target_named(name)
-        output = args.output or job.default_output(target, args.precision)
-        if output.suffix != target.suffix:
-            raise InputError(f"--output must be a file name that ends in {target.suffix}, not {output}.")
-        conversion = convert(job, target, args.precision, output, args.verify)
-        print(conversion.summary())
-        if conversion.parity:
-            Report([conversion.parity]).show()
-        return argparse.Namespace(**vars(conversion), passed=True, unreadable=job.unreadable)
+    def main(args: argparse.Namespace) -> object:
+        if (output := output_of(args)).suffix != SUFFIXES[name]:
+            raise InputError(f"--output must be a file name that ends in {SUFFIXES[name]}, not {output}.")
+        from converters.formats import convert_formats
+
+        result = convert_formats(job_from(args), {name: (args.precision, output)}, args.verify)
+        result.show()
+        [conversion] = result.artifacts
+        return argparse.Namespace(**vars(conversion) | vars(result))
 
     command = parser(f"converters.{name}", description)
     command.add_argument(
         "--precision", choices=PRECISIONS[name], default=PRECISIONS[name][0], help="default: %(default)s"
     )
     add_output_options(command, "default: artifacts/<checkpoint>-<precision>.<suffix>")
-    cli.run(command, main)
+    cli.run(command, main, lambda args: outputs.artifact_outputs(output_of(args)))

@@ -1,82 +1,36 @@
 """Checkpoint -> rewrite -> quantize -> lower -> verify -> artifact."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from torch import nn
 
-from converters.calibration import Ranges, calibrate, calibration_samples, digests
+from converters.fallback import choose_float_layers
+from converters.job import Job
 from converters.quantization import quantize
 from converters.rewrites import rewritten
-from converters.simulation import int8_share, rank_layers, severity, simulate
+from converters.simulation import int8_share
 from converters.targets import Lowering, Target
-from edge.checkpoints import BUNDLED, load
-from edge.contract import Metadata
-from edge.data.datasets import Sample
-from edge.data.embedded import embedded_samples
-from edge.errors import CheckFailed
-from edge.files import atomic, size_bytes
-from edge.models.pipeline import Pipeline
-from edge.reference import Reference, beside, live, write_reference
-from edge.report import Checked, check, diagnose_command
-from edge.runtimes import open_model
-from edge.runtimes.torch import describe
-from edge.server import source_of
+from edge.files import move_into_place, scratch_beside, size_bytes
+from edge.gate import weigh_evidence
+from edge.outputs import reference_path
+from edge.reference import write_reference
+from edge.report import Checked, check_file, diagnose_command
 from edge.terminal import say
-
-# Below this share of what the recipe can make int8, the file would be int8 in name only.
-LEAST_INT8_KEPT = 0.25
-# A fallback may use this share of the tolerance, so that it also passes on other images and processors.
-HEADROOM = 0.75
-
-
-@dataclass
-class Job:
-    """A model, and what each of its conversions needs. Each is worked out once, when first asked for."""
-
-    checkpoint: Path | None = None
-    options: dict[str, Any] = field(default_factory=dict)
-    calibration_data: Path | None = None
-    unreadable: list[str] = field(default_factory=list)
-
-    @cached_property
-    def model(self) -> Pipeline:
-        return load(self.checkpoint, **self.options)
-
-    @cached_property
-    def calibration(self) -> list[Sample]:
-        return calibration_samples(self.calibration_data, self.unreadable)
-
-    @cached_property
-    def reference(self) -> Reference:
-        source = source_of(self.checkpoint, self.options | {"calibration": self.calibration_data})
-        return live(open_model(self.model), embedded_samples("verification"), "synthetic", source)
-
-    def default_output(self, target: Target, precision: str, folder: Path = Path("artifacts")) -> Path:
-        return folder / f"{(self.checkpoint or BUNDLED).stem}-{precision}{target.suffix}"
-
-    def metadata(self, target: Target, precision: str) -> Metadata:
-        metadata = describe(self.model, precision, **{package: version(package) for package in target.packages})
-        is_calibrated = precision == "int8" and not target.recipe.weights_only
-        return replace(metadata, calibration=digests(self.calibration)) if is_calibrated else metadata
-
-    def ranges(self, form: nn.Module, target: Target) -> Ranges:
-        return Ranges() if target.recipe.weights_only else calibrate(form, self.calibration)
 
 
 @dataclass(frozen=True)
 class Conversion:
+    """What became of one format. The artifact is written only if it passes parity, or if that was not asked for."""
+
     output: Path
     precision: str
-    size_mb: float
-    int8_share: float
-    float_layers: list[str]
-    lowering: Lowering
-    parity: Checked | None
+    parity: Checked | None  # None where it was not checked
+    error: str | None = None  # why nothing was written
+    size_mb: float | None = None
+    int8_share: float | None = None
+    float_layers: list[str] = field(default_factory=list)
+    lowering: Lowering = field(default_factory=Lowering)
 
     def summary(self) -> str:
         lines = [f"Wrote {self.output} ({self.size_mb:.2f} MB, {self.precision})"]
@@ -85,49 +39,44 @@ class Conversion:
         if self.float_layers:
             lines.append(f"kept in float to pass parity: {', '.join(self.float_layers)}")
         if self.lowering.delegated_share is not None:
-            lines.append(f"delegated to XNNPACK: {self.lowering.delegated_share:.0%} of the multiply-accumulates")
+            lines.append(f"delegated to XNNPACK: {self.lowering.delegated_share:.1%} of the operators")
             lines.append(f"on slow portable kernels: {', '.join(self.lowering.portable_operators) or 'nothing'}")
         lines.append(f"parity: passed on {self.parity.verdict.basis()}" if self.parity else "parity: not checked")
         return "\n  ".join(lines)
 
 
-def candidates(job: Job, target: Target, precision: str, verify: bool) -> Iterator[tuple[nn.Module, list[str]]]:
-    """The deployed form and then, for int8, forms with more and more of the most sensitive layers in float.
-
-    Lowering is slow, so a form that fails in simulation is passed over.
-    """
-    form = rewritten(job.model, target.rewrites)
+def deployed_model(job: Job, target: Target, precision: str, verify: bool) -> tuple[nn.Module, list[str]]:
+    """The model as it is lowered, and the layers that an int8 one keeps in float."""
+    model = rewritten(job.model, target.rewrites)
     if precision != "int8":
-        yield form, []
-        return
-    ranges, metadata = job.ranges(form, target), job.metadata(target, precision)
-    all_int8 = quantize(form, ranges, target.recipe)
-    if not verify or simulate(all_int8, metadata, job.reference).passed:
-        yield all_int8, []
-    say("Int8 misses the parity gate. Looking for the layers to keep in float.")
-    ranking = [row.layer for row in rank_layers(form, metadata, ranges, target.recipe)]
-    count, least = 1, LEAST_INT8_KEPT * int8_share(all_int8)
-    while int8_share(mixed := quantize(form, ranges, target.recipe, ranking[:count])) >= least:
-        verdict = simulate(mixed, metadata, job.reference)
-        if verdict.passed and verdict.errors and severity(verdict.errors) <= HEADROOM:
-            yield mixed, ranking[:count]
-        count += 1 + count // 3
+        return model, []
+    ranges, metadata = job.ranges(model, target), job.metadata(target, precision)
+    float_layers = choose_float_layers(model, metadata, ranges, target.recipe, job.tuning_reference) if verify else []
+    return quantize(model, ranges, target.recipe, float_layers), float_layers
 
 
 def convert(job: Job, target: Target, precision: str, output: Path, verify: bool = True) -> Conversion:
-    """Write the artifact and its reference. If no form passes parity, what was at `output` stays."""
-    with atomic(beside(output)) as reference_draft, atomic(output) as draft:
-        metadata = job.metadata(target, precision)
-        say(f"Converting to {output}")
-        failure = "int8 is too inexact, even with most of the work in float"
-        for form, float_layers in candidates(job, target, precision, verify):
-            lowering = target.lower(form, replace(metadata, float_layers=" ".join(float_layers)), draft)
-            parity = replace(check(draft, open_model(draft), job.reference), artifact=output) if verify else None
-            if parity is None or parity.verdict.passed:
-                write_reference(job.reference, reference_draft)
-                return Conversion(
-                    output, precision, size_bytes(draft) / 1e6, int8_share(form), float_layers, lowering, parity
-                )
-            failure = "; ".join(parity.verdict.failures)
-        diagnose = diagnose_command(job.reference.origin, f"--target={target.name}", f"--precision={precision}")
-        raise CheckFailed(f"{output} was not written, because it fails parity: {failure}. Find the cause: {diagnose}")
+    """Write the artifact and its reference. Unless it passes parity, what was at `output` stays."""
+    metadata = job.metadata(target, precision)
+    if verify and (evidence := weigh_evidence(job.reference, metadata, job.min_accuracy)).missing_evidence:
+        reason = f"parity would be inconclusive: {evidence.missing_evidence[0]}; or skip the proof with --no-verify."
+        unmade = Checked(output, None, precision, None, evidence)
+        return Conversion(output, precision, unmade, f"{output} was not written, because {reason}")
+
+    say(f"Converting to {output}")
+    model, float_layers = deployed_model(job, target, precision, verify)
+    with scratch_beside(output) as scratch:
+        draft, parity = scratch / output.name, None
+        lowering = target.lower(model, replace(metadata, float_layers=" ".join(float_layers)), draft)
+        if verify:
+            parity = replace(check_file(draft, lambda *_: job.reference, job.min_accuracy), artifact=output)
+        if parity and not parity.verdict.passed:
+            diagnose = diagnose_command(job.source, f"--target={target.name}", f"--precision={precision}")
+            reason = f"it fails parity: {'; '.join(parity.verdict.failures)}. Find the cause: {diagnose}"
+            unwritten = replace(parity, size_mb=None)
+            return Conversion(output, precision, unwritten, f"{output} was not written, because {reason}")
+        write_reference(job.reference.without(metadata.calibration.split()), reference_path(draft))
+        size_mb = size_bytes(draft) / 1e6
+        move_into_place(draft, output)
+        move_into_place(reference_path(draft), reference_path(output))
+    return Conversion(output, precision, parity, None, size_mb, int8_share(model), float_layers, lowering)

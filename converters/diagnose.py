@@ -16,7 +16,6 @@ def main(args: argparse.Namespace) -> object:
     from converters.diagnosis import diagnose
     from converters.targets import target_named
     from edge.runtimes import FORMATS, format_of, open_model
-    from edge.server import Server, source_of
 
     name, precision = args.target, args.precision or PRECISIONS[args.target][0]
     if args.artifact:
@@ -25,9 +24,7 @@ def main(args: argparse.Namespace) -> object:
         name, precision = format_of(args.artifact), open_model(args.artifact).metadata.precision
     if precision not in PRECISIONS[name]:
         raise InputError(f"{name} has no {precision}. Choose {' or '.join(PRECISIONS[name])}.")
-    job = job_from(args)
-    server = Server(None, source_of(job.checkpoint, job.options), args.data, args.samples)
-    result = diagnose(job, target_named(name), precision, args.artifact, server.named)
+    result = diagnose(job_from(args), target_named(name), precision, args.artifact, args.samples)
     result.show()
     return result
 
@@ -37,6 +34,5 @@ if __name__ == "__main__":
     command.add_argument("--artifact", type=Path, help="examine this file; its format and precision are used")
     command.add_argument("--target", choices=PRECISIONS, default="executorch", help="default: %(default)s")
     command.add_argument("--precision", choices=("int8", "fp16", "fp32"), help="default: the target's")
-    command.add_argument("--data", type=Path, help="judge on these images (default: our synthetic samples)")
-    command.add_argument("--samples", type=cli.positive_int, default=256, metavar="N", help="default: %(default)s")
+    command.add_argument("--samples", type=cli.positive_int, metavar="N", help="judge on at most this many")
     cli.run(command, main)

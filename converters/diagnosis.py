@@ -7,15 +7,16 @@ from pathlib import Path
 from rich.table import Table
 from torch import nn
 
-from converters.conversion import Job
+from converters.fallback import Sensitivity, rank_layers
+from converters.job import Job
 from converters.quantization import quantize
 from converters.rewrites import rewritten
-from converters.simulation import Sensitivity, rank_layers, simulate
+from converters.simulation import simulate
 from converters.targets import Target
 from edge.errors import InputError
-from edge.gate import Verdict, judge
+from edge.gate import MIN_SAMPLES, Verdict
 from edge.models.rirb import reparameterize
-from edge.reference import Reference
+from edge.report import check_file
 from edge.runtimes import open_model
 from edge.terminal import cell, show, track
 
@@ -48,46 +49,53 @@ class Diagnosis:
             errors = stage.verdict.errors
             forms = {"sr_max_error": ".2g", "sr_psnr_db": ".1f", "logit_error": ".2g"}
             figures = [cell(getattr(errors, name, None), form) for name, form in forms.items()]
-            table.add_row(f"{stage.kind}: {stage.name}", *figures, "; ".join(stage.verdict.failures) or "pass")
+            table.add_row(
+                f"{stage.kind}: {stage.name}", *figures, "; ".join(stage.verdict.failures) or stage.verdict.outcome
+            )
         show(table)
         if self.layers:
             table = Table("with this layer alone in int8", "share of the tolerance", "SR PSNR dB", "logit error")
             for row in self.layers[:SHOWN_LAYERS]:
-                table.add_row(row.layer, f"{row.severity:.0%}", f"{row.sr_psnr_db:.1f}", f"{row.logit_error:.2g}")
+                table.add_row(row.layer, f"{row.error_share:.0%}", f"{row.sr_psnr_db:.1f}", f"{row.logit_error:.2g}")
             show(table)
         if self.culprit:
             show(f"The error comes in at {self.culprit.kind}: {self.culprit.name}. {REMEDIES[self.culprit.kind]}")
-        else:
+        elif self.passed:
             show("Every step passes.")
+        else:
+            missing = next(reason for stage in self.stages for reason in stage.verdict.missing_evidence)
+            show(f"No step fails, but that is inconclusive: {missing}.")
 
 
-def diagnose(job: Job, target: Target, precision: str, artifact: Path | None, reference: Reference) -> Diagnosis:
-    """With `artifact`, the last step runs that file; without, a new one."""
+def diagnose(job: Job, target: Target, precision: str, artifact: Path | None, samples: int | None = None) -> Diagnosis:
+    """With `artifact`, the last step runs that file; without, a new one. At most `samples` are judged."""
     metadata = job.metadata(target, precision)
     if artifact:
         stored = open_model(artifact).metadata
         if stored.pipeline_hash != metadata.pipeline_hash:
             raise InputError(f"{artifact} was made from another checkpoint. Give its own, with the same options.")
-        if stored.calibration != metadata.calibration:
-            raise InputError(f"{artifact} was calibrated on other images. Give the same --calibration.")
-        metadata = replace(metadata, float_layers=stored.float_layers)
+        if stored.calibration and not job.recover_calibration(stored.calibration.split()):
+            raise InputError(f"{artifact} was calibrated on other images. Give those as --calibration.")
+        metadata = stored
+    reference = job.reference.without(metadata.calibration.split())
+    reference = reference.first(samples) if samples else reference
     stages, layers = [], []
     form: nn.Module = job.model
     exact = replace(metadata, precision="fp32", calibration="")
-    few = Reference(reference.origin, lambda: iter([next(reference.batches())]))  # exactness needs no statistics
+    few = job.reference.first(2 * MIN_SAMPLES)  # exactness needs no statistics
     for rewrite in track(target.rewrites, "Checking the rewrites"):
         form = rewritten(form, [rewrite])
         kind = "fusion" if rewrite is reparameterize else "rewrite"
         stages.append(Stage(kind, rewrite.__name__, simulate(form, exact, few)))
     if precision == "int8":
         ranges = job.ranges(form, target)
-        layers = rank_layers(form, metadata, ranges, target.recipe)
+        layers = rank_layers(form, metadata, ranges, target.recipe, job.tuning_reference)
         form = quantize(form, ranges, target.recipe, metadata.float_layers.split())
         stages.append(Stage("quantization", "int8, simulated in PyTorch", simulate(form, metadata, reference)))
     with tempfile.TemporaryDirectory() as folder:
         if artifact is None:
             target.lower(form, metadata, artifact := Path(folder, f"model{target.suffix}"))
-        runtime = open_model(artifact)
-        stages.append(Stage("runtime", runtime.engine, judge(reference, runtime.metadata, runtime.run)))
-    culprit = next((stage for stage in stages if not stage.verdict.passed), None)
-    return Diagnosis(stages, layers, culprit, culprit is None)
+        checked = check_file(artifact, lambda *_: reference)
+        stages.append(Stage("runtime", checked.engine or "the file", checked.verdict))
+    culprit = next((stage for stage in stages if stage.verdict.failures), None)
+    return Diagnosis(stages, layers, culprit, all(stage.verdict.passed for stage in stages))

@@ -96,8 +96,28 @@ class Int8Layer(nn.Module):
         )
 
 
-def quantizable(model: nn.Module) -> dict[str, nn.Conv2d | nn.Linear]:
-    return {name: module for name, module in model.named_modules() if isinstance(module, nn.Conv2d | nn.Linear)}
+class Int8Rnn(nn.Module):
+    """An LSTM or GRU that runs in float, on weights that are stored in int8: ONNX's operators take floats only."""
+
+    def __init__(self, rnn: nn.RNNBase) -> None:
+        super().__init__()
+        self.rnn, self.names = rnn, [name for name, _ in rnn.named_parameters() if name.startswith("weight")]
+        for name in self.names:
+            weight = rnn.get_parameter(name)
+            scales = weight.abs().amax(1, keepdim=True).clamp(min=1e-6) / 127
+            self.register_buffer(f"{name}_scales", scales)
+            self.register_buffer(f"{name}_codes", (weight / scales).round().to(torch.int8))
+
+    def forward(self, sequences: Tensor) -> tuple[Tensor, Tensor]:
+        weights = {
+            name: self.get_buffer(f"{name}_codes").float() * self.get_buffer(f"{name}_scales") for name in self.names
+        }
+        return torch.func.functional_call(self.rnn, weights, sequences)
+
+
+def quantizable(model: nn.Module) -> dict[str, nn.Conv2d | nn.Linear | nn.RNNBase]:
+    kinds = nn.Conv2d, nn.Linear, nn.RNNBase
+    return {name: module for name, module in model.named_modules() if isinstance(module, kinds)}
 
 
 def quantize(model: nn.Module, ranges: Ranges, recipe: Recipe, keep_float: Collection[str] = ()) -> nn.Module:
@@ -126,7 +146,11 @@ def quantize(model: nn.Module, ranges: Ranges, recipe: Recipe, keep_float: Colle
         return before, nn.Identity() if is_linear and recipe.float_linear_outputs else after
 
     for name, layer in quantizable(model).items():
-        if name not in keep_float:
+        if name in keep_float:
+            continue
+        if isinstance(layer, nn.RNNBase):
+            model.set_submodule(name, Int8Rnn(layer))
+        else:
             before, after = rounding(name, isinstance(layer, nn.Linear))
             model.set_submodule(name, Int8Layer(layer, recipe.weight_limit, before, after))
     return model

@@ -4,6 +4,7 @@
 >>> sr, logits = edge.load()(image)  # image: float32, N x 3 x 16 x 64, in [0, 1]
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from edge.reader import Reader
 
 __all__ = ["Reader", "create", "load", "reparameterize", "save"]
+
+# ONNX Runtime reads this when it is first imported, by us or by a library; otherwise it reports to Microsoft.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # Imported on first use, so that `import edge` and `--help` do not wait for torch.
 _HOMES = {

@@ -7,14 +7,15 @@ import math
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
-from edge.errors import CheckFailed, InputError
+from edge.errors import ExitStatus, InputError, explain
 from edge.files import atomic
+from edge.outputs import PAGE, REFERENCE, RESULT, SIGNATURE, Output, check_outputs, withdraw_verdicts
 
 INPUT_RANGES = ("unit", "signed", "standardized")
+OUTPUT_OPTIONS = ("json", "html", "record", "output", "save_sr")
 
 
 def parser(name: str, description: str | None) -> argparse.ArgumentParser:
@@ -57,7 +58,14 @@ def add_server_options(command: argparse.ArgumentParser) -> None:
     add("--data", type=Path, help="judge on these images (default: our synthetic samples)")
     add("--samples", type=positive_int, metavar="N", help="use at most this many of them")
     add("--html", type=Path, metavar="FILE", help="write a self-contained report")
+    add_accuracy_floor(command)
     add_checkpoint_options(command)
+
+
+def add_accuracy_floor(command: argparse._ActionsContainer) -> None:
+    command.add_argument(
+        "--min-accuracy", type=percentage, metavar="PERCENT", help="fail below this share of exactly read labels"
+    )
 
 
 def add_timing_options(command: argparse.ArgumentParser) -> None:
@@ -107,6 +115,14 @@ def positive_float(text: str) -> float:
     return float(text)
 
 
+def percentage(text: str) -> float:
+    """`95` or `95%` gives 0.95."""
+    percent = float(text.removesuffix("%"))
+    if not 0 <= percent <= 100 or (0 < percent < 1 and not text.endswith("%")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage. Write 95 for 95%, and 0.5% for half of one")
+    return percent / 100
+
+
 def to_json(result: Any) -> str:
     """Strict JSON of a result: NaN and infinity become null, and fields left out of its repr (pictures) stay out."""
 
@@ -116,39 +132,86 @@ def to_json(result: Any) -> str:
         return vars(value) if isinstance(value, argparse.Namespace) else str(value)
 
     finite = json.loads(json.dumps(result, default=plain), parse_constant=lambda _: None)
-    return json.dumps(finite, indent=2) + "\n"
+    return json.dumps({"generator": SIGNATURE} | finite, indent=2) + "\n"
 
 
-def refuse_missing_inputs(args: argparse.Namespace) -> None:
-    """Before torch is imported, so that a slip of the hand costs no wait."""
-    for name in ("checkpoint", "model", "recognizer", "reference", "calibration", "data", "baseline"):
-        if isinstance(path := getattr(args, name, None), Path) and not path.exists():
-            raise InputError(f"the {name} {path} does not exist. Check the path.")
+def input_paths(args: argparse.Namespace) -> dict[Path, str]:
+    """Every path on the command line that is read, with its option's name."""
+    given = {name: value for name, value in vars(args).items() if name not in OUTPUT_OPTIONS}
+    return {
+        path: name
+        for name, value in given.items()
+        for path in (value if isinstance(value, list) else [value])
+        if isinstance(path, Path)
+    }
 
 
-def run(command: argparse.ArgumentParser, work: Callable[[argparse.Namespace], Any]) -> NoReturn:
-    """Parse, do the work and exit.
+def refuse_missing_inputs(inputs: dict[Path, str]) -> None:
+    for path, name in inputs.items():
+        if not path.exists():
+            raise InputError(f"the {name.removesuffix('s').replace('_', ' ')} {path} does not exist. Check the path.")
+
+
+def shared_outputs(args: argparse.Namespace) -> list[Output]:
+    kinds = {"json": RESULT, "html": PAGE, "record": REFERENCE}
+    return [Output(path, kind, f"--{name}") for name, kind in kinds.items() if (path := getattr(args, name, None))]
+
+
+def parse(command: argparse.ArgumentParser) -> argparse.Namespace:
+    try:
+        return command.parse_args()
+    except SystemExit as stop:
+        if stop.code:  # a mistyped command is a run too, and must not leave an earlier "passed" standing
+            lenient = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+            for name in ("--json", "--html", "--baseline"):
+                lenient.add_argument(name, type=Path, nargs="?")
+            args, _ = lenient.parse_known_args()
+            withdraw_verdicts(shared_outputs(args), input_paths(args), "the command line was not understood")
+        raise
+
+
+def exit_status(result: Any) -> int:
+    if status := getattr(result, "exit_status", None):
+        return status
+    if getattr(result, "passed", None) is False:
+        return ExitStatus.CHECK_FAILED
+    return ExitStatus.BAD_INPUT if getattr(result, "unreadable", None) else ExitStatus.DONE
+
+
+def run(
+    command: argparse.ArgumentParser,
+    work: Callable[[argparse.Namespace], Any],
+    own_outputs: Callable[[argparse.Namespace], list[Output]] = lambda args: [],
+) -> NoReturn:
+    """Parse, check the paths, do the work and exit.
 
     `work` prints and returns its result, which goes to `--json`. The status is 1 if the result's `passed` is false,
-    and 2 if it lists `unreadable` inputs.
+    and 2 if it lists `unreadable` inputs. `own_outputs` gives the files that it writes, beside the shared options'.
     """
-    args = command.parse_args()
+    args = parse(command)
     from edge import terminal
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts and devices are tidied then too
-
-    try:
-        refuse_missing_inputs(args)
-        with terminal.attached(args.verbose), atomic(args.json) if args.json else nullcontext() as draft:
+    inputs, outputs = input_paths(args), shared_outputs(args)
+    with terminal.attached(args.verbose):
+        try:
+            # All this comes before torch is imported, so that a slip of the hand costs no wait.
+            outputs += own_outputs(args)
+            withdraw_verdicts(outputs, inputs, "the last run did not finish")
+            check_outputs(outputs, inputs)
+            refuse_missing_inputs(inputs)
             result = work(args)
-            if draft:
-                draft.write_text(to_json(result))
-    except BrokenPipeError:
-        sys.exit(141)
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except (InputError, CheckFailed, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, CheckFailed) else 2)
-    sys.exit(1 if not getattr(result, "passed", True) else 2 if getattr(result, "unreadable", None) else 0)
+            if args.json:
+                with atomic(args.json) as draft:
+                    draft.write_text(to_json(result))
+            status = exit_status(result)
+        except BrokenPipeError:
+            status = 141
+        except KeyboardInterrupt:
+            status = 130
+        except Exception as error:
+            message, status = explain(error)
+            terminal.say(f"error: {message}")
+            withdraw_verdicts(outputs, inputs, message)
+    sys.exit(int(status))

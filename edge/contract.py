@@ -2,9 +2,9 @@
 
 import string
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,14 @@ ASSETS = Path(__file__).parent / "assets"
 ARTIFACT_VERSION = "1"
 
 
+Record = TypeVar("Record")
+
+
+def from_known_fields(record: type[Record], stored: Mapping[str, Any]) -> Record:
+    """A dataclass from stored values. A field that the file lacks has its default; one that we lack is passed over."""
+    return record(**{field.name: stored[field.name] for field in fields(record) if field.name in stored})  # type: ignore[arg-type]
+
+
 class Outputs(NamedTuple):
     """A batch's results: `sr` is N x 3 x 32 x 128 and `logits` N x T x C."""
 
@@ -30,7 +38,11 @@ class Outputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Metadata:
-    """What travels inside an artifact. Every value is a string, stored under its field's name."""
+    """What travels inside an artifact. Every value is a string, stored under its field's name.
+
+    A new field needs a default, which is what older files mean. A field that a reader must understand needs a new
+    ARTIFACT_VERSION.
+    """
 
     alphabet: str
     precision: str  # fp32, fp16 or int8
@@ -46,8 +58,8 @@ class Metadata:
     def read(cls, stored: Mapping[str, str], path: Path) -> "Metadata":
         if (version := stored.get("format_version", ARTIFACT_VERSION)) != ARTIFACT_VERSION:
             raise InputError(f"{path} is in artifact format {version}, not {ARTIFACT_VERSION}. Upgrade estisr-edge.")
-        if missing := [field.name for field in fields(cls) if field.name not in stored]:
+        if missing := [field.name for field in fields(cls) if field.name not in stored and field.default is MISSING]:
             raise ValueError(f"it lacks the metadata {missing[0]!r}")
         if stored["precision"] not in ("fp32", "fp16", "int8"):
             raise ValueError(f"it has the unknown precision {stored['precision']!r}")
-        return cls(**{field.name: stored[field.name] for field in fields(cls)})
+        return from_known_fields(cls, stored)

@@ -28,3 +28,21 @@ def decode(logits: np.ndarray, alphabet: Sequence[str]) -> list[Reading]:
         Reading("".join(alphabet[index - 1] for index in steps[keep]), float(confidence))
         for steps, keep, confidence in zip(best, kept, confidences, strict=True)
     ]
+
+
+def text_margin(logits: np.ndarray) -> np.ndarray:
+    """For each of N x T x C logits, the least that one logit would have to rise to change the text.
+
+    It is the margin of the weakest step, so a long text is as sure as a short one whose characters are as clear.
+    """
+    padded = np.pad(logits.argmax(-1), ((0, 0), (1, 1)))[..., None]
+    before, best, after = padded[:, :-2], padded[:, 1:-1], padded[:, 2:]
+
+    def spelling(middle: np.ndarray) -> np.ndarray:
+        """What a step adds between its neighbours: a character of its own, a blank between twins, or nothing (0)."""
+        twins = (before == after) & (before != 0)
+        is_own_character = (middle != 0) & (middle != before) & (middle != after)
+        return np.where(is_own_character, middle, np.where(twins & (middle == 0), -1, 0))
+
+    changes_text = spelling(np.arange(logits.shape[-1])) != spelling(best)
+    return (logits.max(-1) - np.where(changes_text, logits, -np.inf).max(-1)).min(1)

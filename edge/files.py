@@ -8,28 +8,43 @@ from pathlib import Path
 from edge.errors import InputError
 
 
-@contextmanager
-def atomic(path: str | Path) -> Iterator[Path]:
-    """Yield a draft path with the same name as `path`, and move it into place if the block succeeds.
-
-    An unwritable place is refused on entry, so enter before the long work. The draft may be a Core ML package.
-    """
-    path = Path(path)
-    if path.is_dir() and not (path / "Manifest.json").is_file():
+def check_writable(path: Path) -> None:
+    """Refuse a place where no file can be written, without leaving anything there."""
+    if path.is_dir() and path.suffix != ".mlpackage":
         raise InputError(f"cannot write {path}: it is a folder. Name a file.")
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise InputError(f"cannot write {path}: it is not a regular file. Name a file.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent)
+        with tempfile.TemporaryFile(dir=next(folder for folder in path.resolve().parents if folder.exists())):
+            pass
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose a writable place.") from error
-    with scratch as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if draft.is_dir() and path.exists():  # a folder cannot be renamed over another
-            path.rename(Path(folder, f"old-{path.name}"))
-        draft.replace(path)
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A temporary folder from which a draft can be renamed to `path`."""
+    check_writable(path)
+    (folder := path.resolve().parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
+        yield Path(scratch)
+
+
+def move_into_place(draft: Path, path: Path) -> None:
+    """`draft` lies in a scratch folder, and may be a Core ML package. A link at `path` is written through."""
+    path = path.resolve()
+    if draft.is_dir() and path.exists():  # a folder cannot be renamed over another
+        path.rename(draft.with_name(f"old-{draft.name}"))
+    draft.replace(path)
+
+
+@contextmanager
+def atomic(path: str | Path) -> Iterator[Path]:
+    """Yield a draft path with the same name as `path`, and move it into place if the block succeeds."""
+    path = Path(path)
+    with scratch_beside(path) as scratch:
+        yield scratch / path.name
+        move_into_place(scratch / path.name, path)
 
 
 def size_bytes(path: Path) -> int:

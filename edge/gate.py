@@ -1,177 +1,168 @@
-"""The parity gate: is a model's output close enough to the server's? It knows no runtime."""
+"""The parity gate: is there evidence that a model computes what the server computes? It knows no runtime."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
-from edge import ctc, metrics
+from edge.comparison import Errors, Example, SampleErrors, ShapeMismatch, compare, is_sure
 from edge.contract import Metadata, Outputs
-from edge.data.datasets import Sample, stacked
 from edge.reference import Origin, Reference
 
-SURE = 0.5  # the server's confidence above which its text has to be reproduced
-GUESS = 0.2  # the confidence below which it is guessing, and a rounding error moves its logits twice as far
-WORST_KEPT = 6
+Outcome = Literal["passed", "failed", "inconclusive"]
 
 
 @dataclass(frozen=True)
 class Tolerance:
     sr_max_error: float
     sr_psnr_db: float
-    logit_error: float
-    sure_disagreement: float
+    sure_logit_error: float
+    unsure_logit_error: float  # the same rounding moves the logits further where the server is unsure
+    changed_sure_share: float
     accuracy_lost: float
+    min_sure_samples: int = 0  # in float the logits' limit is so tight that unsure samples are evidence too
 
 
 # docs/parity.md gives the measurements that these rest on.
 TOLERANCES = {
-    "fp32": Tolerance(sr_max_error=1e-4, sr_psnr_db=90, logit_error=5e-4, sure_disagreement=0, accuracy_lost=0.001),
-    "fp16": Tolerance(sr_max_error=0.05, sr_psnr_db=50, logit_error=0.01, sure_disagreement=0.005, accuracy_lost=0.005),
-    "int8": Tolerance(sr_max_error=0.4, sr_psnr_db=36, logit_error=0.065, sure_disagreement=0.02, accuracy_lost=0.005),
+    "fp32": Tolerance(1e-4, 90, 5e-4, 5e-4, changed_sure_share=0, accuracy_lost=0.001),
+    "fp16": Tolerance(0.05, 50, 0.01, 0.017, changed_sure_share=0.005, accuracy_lost=0.005),
+    "int8": Tolerance(0.2, 36, 0.065, 0.11, changed_sure_share=0.02, accuracy_lost=0.005, min_sure_samples=20),
 }
+MIN_SAMPLES = 32
+# With too little evidence a correct file can miss a limit by chance, but never by this factor.
+GROSS_EXCESS = 3
 
 
-@dataclass(frozen=True)
-class Errors:
-    sr_max_error: float
-    sr_psnr_db: float
-    logit_error: float  # root mean square, as a share of the spread of the server's logits
-    guess_share: float  # of the samples
-    agreement: float  # of the decoded texts
-    sure_samples: int
-    sure_agreement: float | None
-    labelled_samples: int
-    server_accuracy: float | None
-    accuracy: float | None
-    accuracy_noise: float  # two standard errors of the accuracy lost
+@dataclass
+class Criterion:
+    """A figure, and the limit that was applied to it."""
 
-    def failures(self, limit: Tolerance) -> list[str]:
-        if not math.isfinite(self.sr_max_error + self.logit_error):
-            return ["the outputs hold NaN or infinity"]
-        allowed = limit.logit_error * math.sqrt(1 + 3 * self.guess_share)  # squared errors add
-        lost = (self.server_accuracy or 0) - (self.accuracy or 0)
-        changed = 0 if self.sure_agreement is None else round((1 - self.sure_agreement) * self.sure_samples)
-        checks = {
-            f"largest SR error {self.sr_max_error:.2g} > {limit.sr_max_error:g}": self.sr_max_error
-            > limit.sr_max_error,
-            f"SR PSNR {self.sr_psnr_db:.1f} < {limit.sr_psnr_db:g} dB": self.sr_psnr_db < limit.sr_psnr_db,
-            f"logit error {self.logit_error:.3g} > {allowed:.3g}": self.logit_error > allowed,
-            f"another text on {changed} of the {self.sure_samples} samples that the server is sure of": (
-                changed > math.ceil(limit.sure_disagreement * self.sure_samples)
-            ),
-            f"{100 * lost:.2f} points of accuracy lost": lost > limit.accuracy_lost + self.accuracy_noise,
-        }
-        return [message for message, failed in checks.items() if failed]
+    name: str
+    value: float
+    bound: Literal["at most", "at least"]
+    limit: float
+    form: str = field(repr=False)  # the format of both numbers
+    passed: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.passed = self.value <= self.limit if self.bound == "at most" else self.value >= self.limit
+
+    @property
+    def share_of_limit(self) -> float:
+        """Over 1 where the limit is missed."""
+        if self.name.endswith("dB"):
+            return 10 ** ((self.limit - self.value) / 20)
+        used, allowed = (self.value, self.limit) if self.bound == "at most" else (self.limit, self.value)
+        return used / max(allowed, 1e-30)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.value:{self.form}}, where the limit is {self.bound} {self.limit:{self.form}}"
 
 
-@dataclass(frozen=True)
-class Case:
-    """One sample, for a person to look at."""
-
-    sample: Sample
-    server_sr: np.ndarray
-    sr: np.ndarray
-    server_text: str
-    text: str
-    badness: tuple[float, float]
-
-
-@dataclass(frozen=True)
+@dataclass
 class Verdict:
-    passed: bool
-    failures: list[str]
+    failures: list[str] = field(default_factory=list)
+    missing_evidence: list[str] = field(default_factory=list)  # each says what to give
+    criteria: list[Criterion] = field(default_factory=list)
     samples: int = 0
+    left_out: int = 0  # samples that calibrated the model, or that repeat another
     errors: Errors | None = None
     reference: Origin | None = None
-    sample_errors: list[float] = field(default_factory=list, repr=False)  # each sample's root mean square SR error
-    worst: list[Case] = field(default_factory=list, repr=False)
+    error_share: float = field(default=math.inf, repr=False)  # the largest of the SR and logit errors, over its limit
+    rows: list[SampleErrors] = field(default_factory=list, repr=False)
+    worst: list[Example] = field(default_factory=list, repr=False)
+    outcome: Outcome = field(init=False)
+    passed: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        has_evidence = self.errors is not None and not self.missing_evidence
+        self.outcome = "failed" if self.failures else "passed" if has_evidence else "inconclusive"
+        self.passed = self.outcome == "passed"
 
     def basis(self) -> str:
         if self.reference is None:
             return "no samples"
-        return f"{self.samples} samples ({self.reference.data}), against {self.reference.device}"
+        left_out = f"; {self.left_out} more are left out, as they calibrated it or repeat another" * bool(self.left_out)
+        return f"{self.samples} samples ({self.reference.data}), against {self.reference.device}{left_out}"
 
 
-def _rows(server: Outputs, other: Outputs) -> dict[str, np.ndarray]:
-    """Each sample's numeric errors. A step's logits are centred first, since a shift changes no probability."""
-    wanted, got = (logits - logits.mean(2, keepdims=True) for logits in (server.logits, other.logits))
-    difference = np.abs(other.sr - server.sr)
-    return {
-        "peak": np.abs(server.sr).max((1, 2, 3)),
-        "sr_max": difference.max((1, 2, 3)),
-        "sr_square": np.square(difference).mean((1, 2, 3), dtype=float),
-        "logit_square": np.square(got - wanted).mean((1, 2), dtype=float),
-        "logit_spread": np.square(wanted).mean((1, 2), dtype=float),
-    }
-
-
-def _summary(column: dict[str, np.ndarray]) -> Errors:
-    def share(name: str, among: str) -> float | None:
-        return float(column[name][column[among]].mean()) if column[among].any() else None
-
-    peak = max(1.0, float(column["peak"].max()))  # an untrained network's image may lie far outside [0, 1]
-    labelled = int(column["labelled"].sum())
-    return Errors(
-        sr_max_error=float(column["sr_max"].max()) / peak,
-        sr_psnr_db=metrics.psnr_db(float(column["sr_square"].mean()) / peak**2),
-        logit_error=math.sqrt(column["logit_square"].mean() / max(column["logit_spread"].mean(), 1e-30)),
-        guess_share=float(column["guess"].mean()),
-        agreement=float(column["agrees"].mean()),
-        sure_samples=int(column["sure"].sum()),
-        sure_agreement=share("agrees", "sure"),
-        labelled_samples=labelled,
-        server_accuracy=share("server_correct", "labelled"),
-        accuracy=share("correct", "labelled"),
-        accuracy_noise=2 * math.sqrt((column["correct"] != column["server_correct"]).sum()) / max(labelled, 1),
+def weigh_evidence(reference: Reference, metadata: Metadata, min_accuracy: float | None = None) -> Verdict:
+    """What the server's side alone can tell: whether these samples could prove anything about this model."""
+    samples = sure = labelled = 0
+    for batch, server in reference.without(metadata.calibration.split()).batches():
+        samples += len(batch)
+        sure += int(is_sure(server.logits).sum())
+        labelled += sum(sample.label is not None for sample in batch)
+    wanted = [(Criterion("samples", samples, "at least", MIN_SAMPLES, "d"), "Give more images as --data or --samples")]
+    if min_sure := TOLERANCES[metadata.precision].min_sure_samples:
+        criterion = Criterion("samples that the server is sure of", sure, "at least", min_sure, "d")
+        wanted.append((criterion, "Give images that the model reads well as --data"))
+    if min_accuracy is not None:
+        criterion = Criterion("labelled samples", labelled, "at least", MIN_SAMPLES, "d")
+        wanted.append((criterion, "Give labelled images as --data, since --min-accuracy needs them"))
+    return Verdict(
+        missing_evidence=[f"too few {criterion}. {remedy}" for criterion, remedy in wanted if not criterion.passed],
+        criteria=[criterion for criterion, _ in wanted],
+        samples=samples,
+        left_out=sum(len(batch) for batch, _ in reference.batches()) - samples,
+        reference=reference.origin,
     )
 
 
-@np.errstate(all="ignore")  # NaN is a verdict here, not a warning
-def judge(reference: Reference, metadata: Metadata, run: Callable[[np.ndarray], Outputs]) -> Verdict:
-    """Run the reference's samples, less those that calibrated the model, and compare."""
-    origin, calibration = reference.origin, set(metadata.calibration.split())
-    columns: dict[str, list[np.ndarray]] = {}
-    worst: list[Case] = []
-    for samples, server in reference.batches():
-        fresh = [index for index, sample in enumerate(samples) if sample.digest not in calibration]
-        if not fresh:
-            continue
-        samples, server = [samples[index] for index in fresh], Outputs(server.sr[fresh], server.logits[fresh])
-        other = run(stacked(samples))
-        if other.logits.shape != server.logits.shape:
-            return Verdict(
-                False, [f"logits of {other.logits.shape[1:]}, not {server.logits.shape[1:]}"], reference=origin
-            )
-        wanted, got = ctc.decode(server.logits, origin.alphabet), ctc.decode(other.logits, metadata.alphabet)
-        rows = _rows(server, other) | {
-            "sure": np.array([reading.confidence >= SURE for reading in wanted]),
-            "guess": np.array([reading.confidence < GUESS for reading in wanted]),
-            "agrees": np.array([a.text == b.text for a, b in zip(wanted, got, strict=True)]),
-            "labelled": np.array([sample.label is not None for sample in samples]),
-        }
-        for name, readings in (("server_correct", wanted), ("correct", got)):
-            pairs = zip(readings, samples, strict=True)
-            rows[name] = np.array(
-                [s.label is not None and metrics.is_correct(r.text, s.label, origin.alphabet) for r, s in pairs]
-            )
-        for name, values in rows.items():
-            columns.setdefault(name, []).append(values)
-        for i, sample in enumerate(samples):  # a changed text that the server was sure of is worst
-            badness = (
-                0 if rows["agrees"][i] else wanted[i].confidence,
-                float(np.nan_to_num(rows["sr_square"][i], nan=np.inf)),
-            )
-            worst.append(Case(sample, server.sr[i], other.sr[i], wanted[i].text, got[i].text, badness))
-        worst = sorted(worst, key=lambda case: case.badness, reverse=True)[:WORST_KEPT]
-    if not columns:
-        return Verdict(False, ["there are no samples to judge on, besides the calibration samples"], reference=origin)
-    column = {name: np.concatenate(parts) for name, parts in columns.items()}
-    errors = _summary(column)
-    failures = errors.failures(TOLERANCES[metadata.precision])
+def numeric_criteria(errors: Errors, samples: int, tolerance: Tolerance) -> list[Criterion]:
+    sure = errors.sure_samples / samples
+    logit_limit = math.sqrt(sure * tolerance.sure_logit_error**2 + (1 - sure) * tolerance.unsure_logit_error**2)
+    return [
+        Criterion("largest SR error", errors.sr_max_error, "at most", tolerance.sr_max_error, ".3g"),
+        Criterion("SR PSNR dB", errors.sr_psnr_db, "at least", tolerance.sr_psnr_db, ".1f"),
+        Criterion("logit error", errors.logit_error, "at most", logit_limit, ".3g"),
+    ]
+
+
+def text_criteria(errors: Errors, tolerance: Tolerance, min_accuracy: float | None = None) -> list[Criterion]:
+    may_change = math.ceil(tolerance.changed_sure_share * errors.sure_samples)
+    criteria = [Criterion("changed texts where sure", errors.changed_sure_texts, "at most", may_change, "d")]
+    if errors.accuracy is not None and errors.server_accuracy is not None:
+        lost, may_lose = errors.server_accuracy - errors.accuracy, tolerance.accuracy_lost + errors.accuracy_noise
+        criteria.append(Criterion("points of accuracy lost", 100 * lost, "at most", 100 * may_lose, ".2f"))
+        if min_accuracy is not None:
+            criteria.append(Criterion("accuracy", errors.accuracy, "at least", min_accuracy, ".2%"))
+    return criteria
+
+
+def judge(
+    reference: Reference, metadata: Metadata, run: Callable[[np.ndarray], Outputs], min_accuracy: float | None = None
+) -> Verdict:
+    """Run the reference's samples, less those that calibrated the model, and compare. `min_accuracy` is 0 to 1."""
+    origin, tolerance = reference.origin, TOLERANCES[metadata.precision]
     if metadata.alphabet != origin.alphabet:
-        failures.append("the alphabet is not the server's")
+        return Verdict(["the alphabet is not the server's"], reference=origin)
+    evidence = weigh_evidence(reference, metadata, min_accuracy)
+    if not evidence.samples:
+        return evidence
+    try:
+        rows, worst = compare(reference.without(metadata.calibration.split()).batches(), origin.alphabet, run)
+    except ShapeMismatch as mismatch:
+        return Verdict([str(mismatch)], reference=origin)
+    errors = Errors.of(rows)
+    numeric = numeric_criteria(errors, len(rows), tolerance)
+    criteria = numeric + text_criteria(errors, tolerance, min_accuracy)
+    is_finite = math.isfinite(errors.sr_max_error + errors.logit_error)
+    missed = [criterion for criterion in criteria if not criterion.passed]
+    if evidence.missing_evidence:
+        missed = [criterion for criterion in missed if criterion in numeric and criterion.share_of_limit > GROSS_EXCESS]
     return Verdict(
-        not failures, failures, len(column["sure"]), errors, origin, np.sqrt(column["sr_square"]).tolist(), worst
+        failures=list(map(str, missed)) if is_finite else ["the outputs hold NaN or infinity"],
+        missing_evidence=evidence.missing_evidence,
+        criteria=evidence.criteria + criteria,
+        samples=evidence.samples,
+        left_out=evidence.left_out,
+        errors=errors,
+        reference=origin,
+        error_share=max(criterion.share_of_limit for criterion in numeric) if is_finite else math.inf,
+        rows=rows,
+        worst=worst,
     )

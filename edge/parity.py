@@ -17,6 +17,7 @@ def main(args: argparse.Namespace) -> object:
     from edge.report import Report, check_file, describe_tf32
     from edge.runtimes import FORMATS, artifacts_in, format_of
     from edge.server import Server, source_of
+    from edge.terminal import say
 
     server = Server(args.reference, source_of(args.checkpoint, cli.checkpoint_options(args)), args.data, args.samples)
     if others := [path for path in args.artifacts if format_of(path) == "torch"]:
@@ -29,9 +30,11 @@ def main(args: argparse.Namespace) -> object:
         if origin.tf32:
             print(describe_tf32(origin))
         return argparse.Namespace(reference=origin, unreadable=server.unreadable)
-    report = Report(
-        [check_file(path, server) for path in args.artifacts or artifacts_in(Path("artifacts"))], server.unreadable
-    )
+    checked = []
+    for path in args.artifacts or artifacts_in(Path("artifacts")):
+        say(f"Checking {path}")
+        checked.append(check_file(path, server.reference_for, args.min_accuracy))
+    report = Report(checked, server.unreadable)
     report.show()
     if args.html:
         report.write_html(args.html)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from edge.contract import LR_SIZE, SR_SIZE, Outputs
+from edge.contract import LR_SIZE, SR_SIZE, Outputs, from_known_fields
 from edge.data.datasets import Sample, in_batches, stacked
 from edge.errors import InputError
 from edge.runtimes import Runtime
@@ -43,6 +43,34 @@ class Reference:
     origin: Origin
     batches: Callable[[], Iterator[tuple[list[Sample], Outputs]]]
 
+    def without(self, digests: Iterable[str]) -> "Reference":
+        """Each distinct image once, less those with these digests."""
+        excluded = set(digests)
+
+        def batches() -> Iterator[tuple[list[Sample], Outputs]]:
+            seen = set(excluded)
+            for samples, outputs in self.batches():
+                kept = []
+                for index, sample in enumerate(samples):
+                    if sample.digest not in seen:
+                        seen.add(sample.digest)
+                        kept.append(index)
+                if kept:
+                    yield [samples[index] for index in kept], Outputs(outputs.sr[kept], outputs.logits[kept])
+
+        return Reference(self.origin, batches)
+
+    def first(self, count: int) -> "Reference":
+        def batches() -> Iterator[tuple[list[Sample], Outputs]]:
+            left = count
+            for samples, outputs in self.batches():
+                if left <= 0:
+                    return
+                yield samples[:left], Outputs(outputs.sr[:left], outputs.logits[:left])
+                left -= len(samples)
+
+        return Reference(self.origin, batches)
+
 
 def live(server: Runtime, samples: Iterable[Sample], data: str, source: dict[str, Any]) -> Reference:
     """Run the server now. Its outputs wait in a temporary file, so that memory stays flat."""
@@ -63,10 +91,6 @@ def live(server: Runtime, samples: Iterable[Sample], data: str, source: dict[str
 
     weakref.finalize(replay, spool.close)
     return Reference(origin, replay)
-
-
-def beside(artifact: Path) -> Path:
-    return artifact.with_name(f"{artifact.name}.reference.npz")
 
 
 def write_reference(reference: Reference, path: Path) -> None:
@@ -99,7 +123,12 @@ def read_reference(path: Path, limit: int | None = None) -> Reference:
                 raise InputError(
                     f"{path} is in reference format {header['version']}, not {VERSION}. Upgrade estisr-edge."
                 )
-            origin, images, sr, logits = Origin(**header["origin"]), file["images"], file["sr"], file["logits"]
+            origin, images, sr, logits = (
+                from_known_fields(Origin, header["origin"]),
+                file["images"],
+                file["sr"],
+                file["logits"],
+            )
         if (images.shape, sr.shape, len(logits)) != ((len(sr), 3, *LR_SIZE), (len(sr), 3, *SR_SIZE), len(sr)):
             raise ValueError("its arrays do not fit each other")
         rows = zip(header["names"], images, header["labels"], strict=True)

@@ -1,58 +1,74 @@
 """Artifacts' parity verdicts: the result, and its terminal and HTML views."""
 
+import math
 import shlex
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any
 
+import numpy as np
 from rich.table import Table
 
 from edge.charts import Chart, by_percentile
+from edge.contract import Metadata, Outputs
 from edge.files import size_bytes
-from edge.gate import Verdict, judge
+from edge.gate import Outcome, Verdict, judge
 from edge.pages import write_page
 from edge.reference import Origin, Reference
-from edge.runtimes import Runtime, open_model
+from edge.runtimes import format_of, open_model
 from edge.runtimes.artifact import DamagedArtifact
-from edge.server import Server
-from edge.terminal import cell, say, show, track
+from edge.terminal import show, track
 
-COLUMNS = (
-    "artifact",
-    "MB",
-    "largest SR error",
-    "SR PSNR dB",
-    "logit error",
-    "same text",
-    "where sure",
-    "accuracy",
-    "server's",
-    "verdict",
+COLUMNS = ("criterion", "figure", "limit", "")
+HEADLINES = {"passed": "Parity passed", "failed": "Parity FAILED", "inconclusive": "Parity is INCONCLUSIVE"}
+WRONG_IN_APPS = (
+    "it reads nonsense or crashes in an Android or iOS app, where XNNPACK's weight cache frees constants that it "
+    "needs; convert it again"
 )
 
 
 @dataclass(frozen=True)
 class Checked:
     artifact: Path
-    size_mb: float
+    size_mb: float | None  # None if it was not written
     precision: str | None
     engine: str | None
     verdict: Verdict
 
-    def cells(self) -> list[str]:
-        forms = {"sr_max_error": ".2g", "sr_psnr_db": ".1f", "logit_error": ".2g", "agreement": ".1%"}
-        forms |= {"sure_agreement": ".1%", "accuracy": ".2%", "server_accuracy": ".2%"}
-        figures = [cell(getattr(self.verdict.errors, name, None), form) for name, form in forms.items()]
-        return [self.artifact.name, f"{self.size_mb:.2f}", *figures, "pass" if self.verdict.passed else "FAIL"]
+    @property
+    def title(self) -> str:
+        size = "" if self.size_mb is None else f", {self.size_mb:.2f} MB"
+        return f"{self.artifact.name}{size}: {self.verdict.outcome}"
+
+    def cells(self) -> list[tuple[str, ...]]:
+        return [
+            (
+                row.name,
+                f"{row.value:{row.form}}",
+                f"{row.bound} {row.limit:{row.form}}",
+                "ok" if row.passed else "MISSED",
+            )
+            for row in self.verdict.criteria
+        ]
 
     def remarks(self) -> list[str]:
-        origin = self.verdict.reference
-        lines = [f"ran on {self.engine}; {self.verdict.basis()}"] if origin else []
+        verdict, origin, errors = self.verdict, self.verdict.reference, self.verdict.errors
+        lines = [verdict.basis()] if verdict.criteria else []
+        if errors:
+            lines.append(f"on {self.engine}: the server's text on {errors.agreement:.1%} of all samples, sure or not")
+        if errors and errors.labelled_samples:
+            lines.append(
+                f"exact text on {errors.accuracy:.2%} of {errors.labelled_samples} labelled samples, "
+                f"and the server on {errors.server_accuracy:.2%}"
+            )
         if origin and origin.tf32:
             lines.append(describe_tf32(origin))
-        lines += [f"FAIL: {failure}" for failure in self.verdict.failures]
-        if origin and self.verdict.errors and not self.verdict.passed:
-            lines.append(f"find the cause: {diagnose_command(origin, '--artifact', str(self.artifact))}")
+        lines += [f"FAIL: {failure}" for failure in verdict.failures]
+        if origin and errors and verdict.failures and self.size_mb is not None:
+            lines.append(f"find the cause: {diagnose_command(origin.source, '--artifact', str(self.artifact))}")
+        if not verdict.failures:
+            lines += [f"INCONCLUSIVE: {missing}" for missing in verdict.missing_evidence]
         return lines
 
 
@@ -63,53 +79,86 @@ def describe_tf32(origin: Origin) -> str:
     ).format(**origin.tf32 or {})
 
 
-def diagnose_command(origin: Origin, *more: str) -> str:
+def diagnose_command(source: dict[str, Any], *more: str) -> str:
     words = []
-    for name, value in origin.source.items():
+    for name, value in source.items():
         option = name.replace("_", "-")
         flag = f"--{option}" if value is True else f"--no-{option}" if value is False else f"--{option}={value}"
         words.append(value if name == "checkpoint" else flag)
     return shlex.join(["python", "-m", "converters.diagnose", *words, *more])
 
 
-def check(artifact: Path, runtime: Runtime, reference: Reference) -> Checked:
-    watched = Reference(reference.origin, lambda: track(reference.batches(), f"Checking {artifact.name}"))
-    verdict = judge(watched, runtime.metadata, runtime.run)
-    return Checked(artifact, size_bytes(artifact) / 1e6, runtime.metadata.precision, runtime.engine, verdict)
+def check_for_apps(artifact: Path, metadata: Metadata) -> Checked | None:
+    """The failure of a file that runs here but could not in an app, or None."""
+    if format_of(artifact) != "executorch":
+        return None
+    from edge.runtimes.xnnpack import constants_freed_in_apps
+
+    if not constants_freed_in_apps(artifact.read_bytes()):
+        return None
+    return Checked(artifact, size_bytes(artifact) / 1e6, metadata.precision, None, Verdict([WRONG_IN_APPS]))
 
 
-def check_file(artifact: Path, server: Server) -> Checked:
-    say(f"Checking {artifact}")
+def check_outputs(
+    artifact: Path,
+    metadata: Metadata,
+    engine: str,
+    run: Callable[[np.ndarray], Outputs],
+    reference: Reference,
+    min_accuracy: float | None = None,
+) -> Checked:
+    verdict = judge(reference, metadata, run, min_accuracy)
+    return Checked(artifact, size_bytes(artifact) / 1e6, metadata.precision, engine, verdict)
+
+
+def check_file(
+    artifact: Path, find_reference: Callable[[Path, Metadata], Reference], min_accuracy: float | None = None
+) -> Checked:
+    """Run an artifact on this machine, and judge it."""
     try:
         runtime = open_model(artifact)
-        return check(artifact, runtime, server.reference_for(artifact, runtime.metadata))
+        if failure := check_for_apps(artifact, runtime.metadata):
+            return failure
+        reference = find_reference(artifact, runtime.metadata)
+        watched = replace(reference, batches=lambda: track(reference.batches(), f"Checking {artifact.name}"))
+        return check_outputs(artifact, runtime.metadata, runtime.engine, runtime.run, watched, min_accuracy)
     except DamagedArtifact as damage:
-        return Checked(artifact, size_bytes(artifact) / 1e6, None, None, Verdict(False, [str(damage)]))
+        return Checked(artifact, size_bytes(artifact) / 1e6, None, None, Verdict([str(damage)]))
 
 
 @dataclass
 class Report:
-    columns: ClassVar = COLUMNS
     artifacts: list[Checked]
     unreadable: list[str] = field(default_factory=list)
+    outcome: Outcome = field(init=False)
     passed: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.passed = bool(self.artifacts) and all(checked.verdict.passed for checked in self.artifacts)
+        outcomes = {checked.verdict.outcome for checked in self.artifacts}
+        self.outcome = "failed" if "failed" in outcomes else "passed" if outcomes == {"passed"} else "inconclusive"
+        self.passed = self.outcome == "passed"
+
+    @property
+    def headline(self) -> str:
+        return HEADLINES[self.outcome]
 
     def show(self) -> None:
-        table = Table(*COLUMNS)
-        for column in table.columns:
-            column.overflow = "fold"
         for checked in self.artifacts:
-            table.add_row(*checked.cells())
-        show(table)
-        for checked in self.artifacts:
-            show("\n".join(f"{checked.artifact.name}: {remark}" for remark in checked.remarks()))
-        show("Parity passed." if self.passed else "Parity FAILED.")
+            show(f"\n{checked.title}")
+            if checked.verdict.criteria:
+                table = Table(*COLUMNS)
+                for cells in checked.cells():
+                    table.add_row(*cells)
+                show(table)
+            show("\n".join(checked.remarks()))
+        show(f"\n{self.headline}.")
 
     def chart(self) -> Chart:
-        series = {checked.artifact.name: by_percentile(checked.verdict.sample_errors) for checked in self.artifacts}
+        series = {
+            checked.artifact.name: by_percentile([math.sqrt(row.sr_squared_error) for row in checked.verdict.rows])
+            for checked in self.artifacts
+            if checked.verdict.rows
+        }
         return Chart("SR error of each sample (root mean square)", "percentile of samples", series, logarithmic=True)
 
     def write_html(self, path: Path) -> None:

@@ -12,7 +12,8 @@ from edge.data.embedded import embedded_samples
 from edge.errors import InputError
 from edge.files import atomic
 from edge.gate import judge
-from edge.reference import MAX_SAMPLES, Origin, Reference, beside, live, read_reference, write_reference
+from edge.outputs import reference_path
+from edge.reference import MAX_SAMPLES, Origin, Reference, live, read_reference, write_reference
 from edge.runtimes import Runtime, format_of, open_model
 from edge.terminal import say, track
 
@@ -23,10 +24,14 @@ def source_of(checkpoint: Path | None, options: dict[str, Any]) -> dict[str, Any
     return {name: str(v.resolve()) if isinstance(v, Path) else v for name, v in given.items() if v is not None}
 
 
+def data_name(data: Path | None) -> str:
+    return f"from {data.resolve().name}" if data else "synthetic"
+
+
 def open_server(source: dict[str, Any]) -> Runtime:
     if format_of(source.get("checkpoint")) != "torch":
         raise InputError(f"{source['checkpoint']} is an artifact. --checkpoint takes the server's checkpoint.")
-    options = {name: value for name, value in source.items() if name not in ("checkpoint", "calibration")}
+    options = {name: value for name, value in source.items() if name not in ("checkpoint", "calibration", "data")}
     return open_model(source.get("checkpoint"), **options)
 
 
@@ -54,8 +59,10 @@ class Server:
         samples = self._samples()  # bad data is refused before the model loads
         server = server or open_server(source)
         if (key := server.metadata.pipeline_hash) not in self._runs:
-            name = f"from {self.data.resolve().name}" if self.data else "synthetic"
-            self._runs[key] = live(server, samples, name, source)
+            self._runs[key] = live(server, samples, data_name(self.data), source)
+        if self.data:  # so that a diagnosis can find both these samples and those that calibrated the artifact
+            calibration = source.get("calibration", source.get("data"))
+            source = source_of(None, source | {"calibration": calibration, "data": self.data})
         return replace(self._runs[key], origin=replace(self._runs[key].origin, source=source))
 
     @cached_property
@@ -68,10 +75,10 @@ class Server:
 
     def reference_for(self, artifact: Path, metadata: Metadata) -> Reference:
         """The first of: the given reference, the given checkpoint, the reference beside it, the bundled model."""
-        if self.reference or self.source or not beside(artifact).exists():
+        if self.reference or self.source or not reference_path(artifact).exists():
             reference, name = self.named, self.reference or self.source.get("checkpoint", "the bundled model")
         else:
-            reference, name = read_reference(beside(artifact), self.samples), beside(artifact)
+            reference, name = read_reference(reference_path(artifact), self.samples), reference_path(artifact)
             if self.data:  # other samples need the server model itself, which that reference names
                 name = reference.origin.source.get("checkpoint", "the bundled model")
                 if "checkpoint" in reference.origin.source and not Path(name).exists():

@@ -3,7 +3,6 @@
 import json
 import platform
 import re
-import resource
 import subprocess
 import sys
 import time
@@ -27,6 +26,8 @@ WARM_UP_RUNS = 10
 def memory_mb(field: str) -> float:
     """VmRSS or VmHWM. macOS has only the peak, in bytes; on Linux that figure would include the parent's."""
     if sys.platform == "darwin":
+        import resource  # Windows has no such module
+
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 

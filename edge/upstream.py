@@ -22,10 +22,19 @@ SIGNATURES = {
     "srresnet": r"block\d+\.prelu\.",
     "srcnn": r"conv3\.weight$",
 }
-# Present in the authors' files, and never used by the networks at inference.
-UNUSED = re.compile(
-    r".*num_batches_tracked|.*compress_attention_linear\..*|tps\..*|stn_head\..*|(conv|bn)\..*|block\d+\.gru[12]\..*"
-)
+# In the authors' files, and never used at inference. The STN only aligns the training pairs, except in an SRCNN.
+TRAINING_STN = [r"stn_head\.stn_(convnet|fc1|fc2)\..*", r"tps\.(inverse_kernel|padding_matrix|target_.*)"]
+DEAD_WEIGHTS = {
+    "tsrn": TRAINING_STN,
+    "srresnet": TRAINING_STN,
+    "tbsrn": [
+        *TRAINING_STN,
+        r"(conv|bn)\.\w+",
+        r"block\d+\.gru[12]\.(conv1\.\w+|gru\.\w+_l0(_reverse)?)",
+        r"block\d+\.feature_enhancer\.multihead\.compress_attention_linear\.\w+",
+    ],
+    "srcnn": [r"tps\.(padding_matrix|target_control_points)"],
+}
 
 
 def recognize(weights: Weights, path: Path) -> str:
@@ -46,11 +55,6 @@ def _size(weights: Weights, name: str, axis: int, path: Path) -> int:
     return weights[name].shape[axis]
 
 
-def _refuse_leftovers(weights: Weights, used: set[str], path: Path) -> None:
-    if extra := [name for name in weights if name not in used and not UNUSED.fullmatch(name)]:
-        raise InputError(f"{path} has the weight {extra[0]}, which the standard network lacks: it is a variant.")
-
-
 def load_sr(weights: Weights, path: Path, align_corners: bool | None) -> SrNetwork:
     kind = recognize(weights, path)
     if kind == "crnn":
@@ -60,7 +64,6 @@ def load_sr(weights: Weights, path: Path, align_corners: bool | None) -> SrNetwo
         settings = {"mask": _size(weights, "conv1.weight", 1, path) == 4} | _sampler(weights, path, align_corners)
         last, renames = "conv3", {r"enlarge\.stn_": "stn_head.stn_", r"enlarge\.tps": "tps"}
     else:
-        # The STN only aligned the training pairs, so it stays behind.
         tail = max(int(number[1]) for name in weights if (number := re.match(r"block(\d{1,2})\.", name)))
         settings = {"mask": _size(weights, "block1.0.weight", 1, path) == 4, "blocks": tail - 3}  # type: ignore[dict-item]
         last = f"block{tail}.1"
@@ -78,8 +81,7 @@ def load_sr(weights: Weights, path: Path, align_corners: bool | None) -> SrNetwo
     names = {name: name for name in network.state_dict()}
     for ours, theirs in renames.items():
         names |= {name: re.sub(ours, theirs, name, count=1) for name in names if re.match(ours, name)}
-    fill(network, weights, path, names)
-    _refuse_leftovers(weights, set(names.values()), path)
+    fill(network, weights, path, names, DEAD_WEIGHTS[kind])
     return network
 
 
@@ -112,5 +114,4 @@ def load_crnn(weights: Weights, path: Path, alphabet: str | None) -> tuple[CRNN,
     )
     network = CRNN(config, classes)
     fill(network, weights, path)
-    _refuse_leftovers(weights, set(network.state_dict()), path)
     return network, characters

@@ -5,7 +5,7 @@ import pickle
 import re
 import tarfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -93,8 +93,18 @@ def state_dict_in(content: Mapping[str, Any]) -> dict[str, Tensor]:
     return weights
 
 
-def fill(network: nn.Module, weights: Mapping[str, Tensor], path: Path, names: Mapping[str, str] | None = None) -> None:
-    """Load every weight of `network`. `names` maps the network's names to the file's, where they differ."""
+def fill(
+    network: nn.Module,
+    weights: Mapping[str, Tensor],
+    path: Path,
+    names: Mapping[str, str] | None = None,
+    dead: Sequence[str] = (),
+) -> None:
+    """Load every weight of `network`, and refuse a file that has more.
+
+    `names` maps the network's names to the file's, where they differ. `dead` holds patterns for the file's weights
+    that inference is known not to use.
+    """
     state = network.state_dict()
     for name, current in state.items():
         if name.endswith("num_batches_tracked"):  # older files lack it, and inference never reads it
@@ -108,4 +118,8 @@ def fill(network: nn.Module, weights: Mapping[str, Tensor], path: Path, names: M
         if not value.float().isfinite().all():
             raise InputError(f"{path}: {stored} holds NaN or infinity. Use a checkpoint from before training diverged.")
         state[name] = value
+    used = {(names or {}).get(name, name) for name in state}
+    for name in weights:
+        if name not in used and not any(re.fullmatch(pattern, name) for pattern in (r".*num_batches_tracked", *dead)):
+            raise InputError(f"{path} has the weight {name}, which the standard network lacks: it is a variant.")
     network.load_state_dict(state)

@@ -2,6 +2,7 @@ import os
 import runpy
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import edge
+from edge.gate import TOLERANCES
 from tests.helpers import WORDS, python, word_image
 from tests.tiny import tiny_pipeline
 
@@ -92,6 +94,14 @@ def bundled(once):
 
     folder = once("bundled", build) / "artifacts"
     return {path.suffix: path for path in folder.iterdir() if path.suffix != ".npz"}
+
+
+@pytest.fixture
+def untrained(monkeypatch):
+    """Every limit applies, but less evidence is asked for: an untrained network is never sure, and tests are short."""
+    monkeypatch.setattr("edge.data.embedded.SAMPLES", 16)
+    monkeypatch.setattr("edge.gate.MIN_SAMPLES", 16)
+    monkeypatch.setitem(TOLERANCES, "int8", replace(TOLERANCES["int8"], min_sure_samples=0))
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,8 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 ROOT = Path(__file__).resolve().parents[1]
+FIXTURES = ROOT / "tests/fixtures"
+RELEASED = FIXTURES / "release-0.1.0"
 WORDS = ["Coffee", "EXIT", "2.50", "market", "Hotel", "$19"]
 
 
@@ -22,6 +25,16 @@ def word_image(word, ink="black", ground="white", mode="RGB"):
     image = Image.new(mode, (right - left + 8, bottom - top + 8), ground)
     ImageDraw.Draw(image).text((4 - left, 4 - top), word, ink, font)
     return image
+
+
+def write_numbers(folder, count):
+    """A labelled folder of distinct numbers, such as the released digits.pth reads."""
+    folder.mkdir()
+    numbers = random.Random(0).sample(range(100, 10**6), count)
+    for index, number in enumerate(numbers):
+        word_image(str(number)).save(folder / f"{index}.png")
+    (folder / "labels.tsv").write_text("".join(f"{index}.png\t{number}\n" for index, number in enumerate(numbers)))
+    return folder
 
 
 def assert_refused(result, *words, status=2):

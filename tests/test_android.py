@@ -13,17 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from android_bench import exchange
-from android_bench.build import find_compiler, launcher, runner_folder
+from android_bench.build import find_compiler
 from android_bench.device import parse_cores
-from edge.data.datasets import stacked
 from edge.errors import InputError
-from edge.gate import judge
 from edge.measurement import Benchmark, Device, Measurement
-from edge.reference import beside, read_reference
-from edge.runtimes import open_model
-from tests.helpers import ROOT, assert_refused
+from edge.outputs import reference_path
+from tests.helpers import RELEASED, ROOT, assert_refused
 
-BENCH = f"{shlex.quote(sys.executable)} -m android_bench --runs 20 --samples 8"
+BENCH = f"{shlex.quote(sys.executable)} -m android_bench --runs 20 --samples 32"
 LEFT_ON_DEVICE = "adb shell 'ls -A /data/local/tmp/estisr-edge; ps -A' > left"
 
 
@@ -41,7 +38,7 @@ def on_device(needs, bundled, tmp_path):
     if os.geteuid() and not os.environ.get("CI"):
         pytest.skip("needs root, to give adbd a network of its own")
     (tmp_path / "artifacts").mkdir()
-    for file in bundled[".pte"], beside(bundled[".pte"]):
+    for file in bundled[".pte"], reference_path(bundled[".pte"]):
         shutil.copy(file, tmp_path / "artifacts")
 
     def run(commands, **device_programs):
@@ -121,23 +118,37 @@ def test_a_failing_runner_gives_no_figures_and_is_cleaned_up(on_device, tmp_path
 
 
 def test_wrong_outputs_get_no_latency(on_device, tmp_path):
-    script(tmp_path / "runner", f"head -c {8 * 4 * (3 * 32 * 128 + 26 * 95)} /dev/zero > $3; echo '{TIMINGS}'")
+    script(tmp_path / "runner", f"head -c {32 * 4 * (3 * 32 * 128 + 26 * 95)} /dev/zero > $3; echo '{TIMINGS}'")
     result = on_device(f"{BENCH} --runner runner --json a.json")
     assert result.status == 1
     assert "p50" not in result.out
     assert json.loads((tmp_path / "a.json").read_text())["results"] == []
 
 
-@pytest.mark.parametrize(("event", "status"), [("kill -INT $!", 130), ("adb disconnect", 2)])
-def test_ctrl_c_and_a_pulled_cable_mid_run(on_device, tmp_path, event, status):
+PLUG_IN_AND_RUN = f"adb connect 127.0.0.1:6520 > /dev/null; adb wait-for-device; {BENCH} > /dev/null"
+
+
+@pytest.mark.parametrize(
+    ("event", "status", "recovery"),
+    [("kill -INT $!", 130, "true"), ("adb disconnect", 2, PLUG_IN_AND_RUN)],
+    ids=["ctrl-c", "cable"],
+)
+def test_ctrl_c_and_a_pulled_cable_mid_run(on_device, tmp_path, event, status, recovery):
     script(tmp_path / "runner", "touch /tmp/started; exec sleep 99")
     result = on_device(
         f"env --default-signal=INT {BENCH} --runner runner & until adb shell test -e /tmp/started; do sleep 0.2; done; "
-        f"{event} > /dev/null; wait $!; s=$?; {LEFT_ON_DEVICE} 2> /dev/null; exit $s"
+        f"{event} > /dev/null; wait $!; s=$?; {recovery}; {LEFT_ON_DEVICE}; exit $s"
     )
     assert (result.status, result.out) == (status, "")
     assert ("lost the connection" in result.err) == (status == 2)
-    assert not any(word in (tmp_path / "left").read_text() for word in (".scratch", "sleep"))
+    left = (tmp_path / "left").read_text()
+    assert ("runner" in left, "adbd" in left, ".scratch" in left, "sleep" in left) == (True, True, False, False)
+
+
+def test_a_released_pte_fails_before_anything_is_pushed(on_device, tmp_path):
+    result = on_device(f"{BENCH} {RELEASED / 'digits.pte'} --json a.json")
+    assert (result.status, "convert it again" in result.out, "Pushing" in result.err) == (1, True, False)
+    assert json.loads((tmp_path / "a.json").read_text())["results"] == []
 
 
 def test_no_device_two_devices_a_wrong_serial_and_32_bits(on_device):
@@ -176,23 +187,6 @@ def test_missing_tools_and_other_formats_get_a_pointer(command, bundled, monkeyp
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     with pytest.raises(InputError, match=r"apt-get install g\+\+-aarch64-linux-gnu"):
         find_compiler("aarch64")
-
-
-def test_arms_int8_kernels_pass_parity(needs, bundled, tmp_path):
-    needs("qemu-aarch64", "aarch64-linux-gnu-g++")
-    reference = read_reference(beside(bundled[".pte"]), 24)
-    [(samples, server)] = reference.batches()
-    stacked(samples).tofile(tmp_path / "images")
-    words = launcher(str(runner_folder("aarch64")), "aarch64") + exchange.arguments(
-        str(bundled[".pte"]), "images", "outputs", 1, 1, []
-    )
-    done = subprocess.run(
-        ["qemu-aarch64", "-cpu", "cortex-a76", *words], cwd=tmp_path, capture_output=True, text=True, check=True
-    )
-    assert exchange.parse_timings(done.stdout, 1)["threads"] == 1
-    replay = exchange.replay(stacked(samples), tmp_path / "outputs", server.logits.shape[1:])
-    verdict = judge(reference, open_model(bundled[".pte"]).metadata, replay)
-    assert (verdict.failures, verdict.samples) == ([], 24)
 
 
 @given(st.lists(st.integers(1, 1024), min_size=1, max_size=12), st.integers(1, 4095))

@@ -1,4 +1,5 @@
 import io
+import json
 import runpy
 import tarfile
 import zipfile
@@ -13,7 +14,8 @@ from edge.contract import ALPHANUMERIC
 from edge.errors import InputError
 from edge.input_range import default_input_range
 from edge.models.crnn import CRNN, CrnnConfig
-from tests.helpers import assert_refused
+from tests.helpers import FIXTURES, assert_refused
+from tests.seeded import seeded_weights
 from tests.tiny import VARIANTS, tiny_pipeline
 
 EXPECTED = ["srcnn", "srcnn_stn", "srresnet", "tbsrn", "tsrn", "tsrn_mask", "trained_srcnn", "trained_tsrn"]
@@ -55,6 +57,38 @@ def test_the_authors_files_give_the_authors_outputs(shared, authors, name):
     sr, logits = edge.load(path, authors / "crnn.pth", input_range="unit")(torch.tensor(expected["image"]))
     np.testing.assert_allclose(sr.detach(), expected["sr"], atol=1e-5)
     np.testing.assert_allclose(logits.detach(), expected["logits"], atol=1e-5)
+
+
+@pytest.fixture
+def seeded():
+    """The fixture's TSRN and CRNN weights, and what the authors' own code made of them."""
+    case = np.load(FIXTURES / "authors.npz")
+    shapes = json.loads(case["shapes"].item())
+    return seeded_weights(shapes["tsrn"]), seeded_weights(shapes["crnn"]), case
+
+
+def test_seeded_weights_give_the_authors_outputs_without_shared(seeded, tmp_path):
+    tsrn, crnn, case = seeded
+    model = edge.load(
+        saved({"state_dict_G": tsrn}, tmp_path / "a.pth"), saved(crnn, tmp_path / "b.pth"), input_range="unit"
+    )
+    sr, logits = model(torch.tensor(case["image"]))
+    np.testing.assert_allclose(sr.detach(), case["sr"], atol=1e-5)
+    np.testing.assert_allclose(logits.detach(), case["logits"], atol=1e-5)
+
+
+@pytest.mark.parametrize("extra", ["block2.gru1.gru.weight_ih_l1", "conv.weight", "bn.bias", "stn_head.gate.weight"])
+def test_no_weight_is_dropped_unless_it_is_dead_in_that_architecture(seeded, tmp_path, extra):
+    tsrn, crnn, _ = seeded
+    ours = pack(tiny_pipeline())
+    ours["weights"][extra] = torch.ones(1)
+    for files in (
+        [saved(tsrn | {extra: torch.ones(1)}, tmp_path / "tsrn.pth")],
+        [None, saved(crnn | {extra: torch.ones(1)}, tmp_path / "crnn.pth")],
+        [saved(ours, tmp_path / "ours.pth")],
+    ):
+        with pytest.raises(InputError, match=f"has the weight {extra}"):
+            edge.load(*files)
 
 
 def test_depth_and_the_stn_are_read_from_the_keys(authors, tmp_path):

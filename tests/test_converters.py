@@ -1,40 +1,43 @@
 import json
 import re
 import shutil
+import sys
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import onnx
 import pytest
 import torch
+from executorch.backends.xnnpack.operators.node_visitor import _node_visitor_dict
 from executorch.backends.xnnpack.serialization.xnnpack_graph_serialize import XNNHeader
 from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.runtime import Runtime
 from PIL import Image
 
 import edge
+from converters.calibration import Ranges
 from converters.command import PRECISIONS
-from converters.conversion import Job, convert
+from converters.conversion import convert
+from converters.job import Job
 from converters.quantization import quantizable, quantize
 from converters.rewrites import rewritten
 from converters.targets import target_named
 from edge.contract import PRINTABLE
 from edge.data.datasets import stacked
 from edge.data.embedded import embedded_samples
-from edge.errors import InputError
+from edge.errors import CheckFailed, InputError
 from edge.files import size_bytes
-from edge.report import check
+from edge.report import check_file
 from edge.runtimes import open_model
 from edge.runtimes.coreml import read_package
 from edge.runtimes.mil import OPERATORS
-from tests.helpers import ROOT, WORDS, assert_refused, python
-from tests.tiny import VARIANTS, extreme_images, sharpen_attention, tiny_pipeline
+from edge.runtimes.torch import describe
+from tests.helpers import RELEASED, ROOT, WORDS, assert_refused, python, write_numbers
+from tests.runner import run_on_runner
+from tests.tiny import VARIANTS, Sketch, extreme_images, sharpen_attention, tiny_pipeline
 
 SUFFIXES = [".pte", ".mlpackage", ".onnx"]
-
-
-@pytest.fixture
-def few_samples(monkeypatch):
-    monkeypatch.setattr("edge.data.embedded.SAMPLES", 16)
 
 
 def test_the_main_job_writes_three_artifacts_and_says_what_it_did(bundled):
@@ -48,7 +51,6 @@ def test_the_main_job_writes_three_artifacts_and_says_what_it_did(bundled):
     printed = (folder / "stdout").read_text()
     for fact in (
         "on slow portable kernels: nothing",
-        "delegated to XNNPACK: 100%",
         "256 samples (synthetic)",
         "Parity passed",
     ):
@@ -101,7 +103,7 @@ def test_the_pte_is_all_xnnpack_with_int8_weights(bundled):
 
 def test_the_runtime_itself_runs_every_weighted_layer_on_an_int8_kernel(bundled, command, tmp_path):
     assert command("benchmarks.speed", "--profile", bundled[".pte"], "--json", "p.json").status == 0
-    calls = {name: row["calls"] for name, row in json.loads((tmp_path / "p.json").read_text()).items()}
+    calls = {name: row["calls"] for name, row in json.loads((tmp_path / "p.json").read_text())["operators"].items()}
     assert sum(count for name, count in calls.items() if name.startswith("Convolution") and "QC8" in name) == 14
     assert not [name for name in calls if name.startswith("Convolution") and "F32" in name]
     assert calls["Fully Connected (NC, F32) GEMM"] == 3  # the resizes' constant matrices
@@ -123,7 +125,7 @@ def test_the_onnx_file_is_standard_and_onnx_runtime_finds_its_integer_kernels(bu
     assert not model.functions
     assert [value.name for value in (*model.graph.input, *model.graph.output)] == ["image", "sr", "logits"]
     assert command("benchmarks.speed", "--profile", bundled[".onnx"], "--json", "p.json").status == 0
-    operators = set(json.loads((tmp_path / "p.json").read_text()))
+    operators = set(json.loads((tmp_path / "p.json").read_text())["operators"])
     assert {"QLinearConv", "QGemm"} <= operators
     assert not {"Conv", "Gemm"} & operators
 
@@ -131,7 +133,7 @@ def test_the_onnx_file_is_standard_and_onnx_runtime_finds_its_integer_kernels(bu
 def test_onnx_int8_is_right_on_a_processor_without_vnni(bundled, needs):
     needs("qemu-x86_64")
     haswell = ["qemu-x86_64", "-cpu", "Haswell"]
-    done = python("-m", "edge.parity", bundled[".onnx"], "--samples", 8, before=haswell, OPENBLAS_CORETYPE="Haswell")
+    done = python("-m", "edge.parity", bundled[".onnx"], "--samples", 32, before=haswell, OPENBLAS_CORETYPE="Haswell")
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -140,9 +142,11 @@ def test_the_package_suits_vision_and_the_neural_engine(bundled):
     [image] = specification.description.input
     assert (image.name, image.type.imageType.width, image.type.imageType.height) == ("image", 64, 16)
     assert list(specification.mlProgram.functions["main"].block_specializations) == ["CoreML7"]  # iOS 17
+    steps = open_model(bundled[".mlpackage"]).interpreter.steps
+    assert max(size for step in steps for size in step.outputs[0].shape) <= 16_384
 
 
-def test_fp16_has_room_on_extreme_images_with_sharpened_attention(tmp_path, few_samples):
+def test_fp16_has_room_on_extreme_images_with_sharpened_attention(tmp_path, untrained):
     edge.save(sharpen_attention(edge.load()), tmp_path / "sharp.pth")
     convert(Job(tmp_path / "sharp.pth"), target_named("coreml"), "fp16", tmp_path / "m.mlpackage", verify=False)
     interpreter, peaks = open_model(tmp_path / "m.mlpackage").interpreter, []
@@ -166,14 +170,22 @@ def conversions():
 
 
 @pytest.mark.parametrize(("target", "precision", "variant"), conversions())
-def test_every_architecture_converts_and_passes_parity(command, tmp_path, few_samples, target, precision, variant):
+def test_every_architecture_converts_and_passes_parity(command, needs, tmp_path, untrained, target, precision, variant):
     edge.save(tiny_pipeline(**VARIANTS[variant]), tmp_path / "m.pth")
     result = command(f"converters.{target}", "m.pth", "--precision", precision, "--json", "r.json")
     assert result.status == 0, result.err
     report = json.loads((tmp_path / "r.json").read_text())
     assert report["output"] == f"artifacts/m-{precision}{target_named(target).suffix}"
     assert report["parity"]["verdict"]["passed"]
-    assert set(report["lowering"]["portable_operators"]) <= ({"aten::grid_sampler_2d"} if "stn" in variant else set())
+    assert report["float_layers"] == []
+    if target == "executorch":
+        has_sampler = variant.startswith("srcnn-stn")
+        assert report["lowering"]["portable_operators"] == ["aten::grid_sampler_2d"] * has_sampler
+        assert (report["lowering"]["delegated_share"] < 1) == has_sampler
+        needs("g++")
+        pte, images = tmp_path / report["output"], stacked(embedded_samples("verification")[:3])
+        settings = product(["weight_cache=0", "weight_cache=1"], ["load_mode=0", "load_mode=1"])
+        assert len({run_on_runner(pte, images, tmp_path, *setting) for setting in settings}) == 1
     if target == "coreml":
         operators = {step.op_type for step in open_model(tmp_path / report["output"]).interpreter.steps}
         assert not {"softplus", "lstm", "gru", "upsample_bilinear"} & operators
@@ -184,12 +196,12 @@ def test_every_architecture_converts_and_passes_parity(command, tmp_path, few_sa
 
 @pytest.mark.parametrize("name", ["executorch", "onnx"])
 @pytest.mark.parametrize("first", [0, 1])
-def test_any_mix_of_int8_and_float_layers_lowers_faithfully(tiny_checkpoint, tmp_path, few_samples, name, first):
+def test_any_mix_of_int8_and_float_layers_lowers_faithfully(tiny_checkpoint, tmp_path, untrained, name, first):
     job, target = Job(tiny_checkpoint), target_named(name)
     form = rewritten(job.model, target.rewrites)
     mixed = quantize(form, job.ranges(form, target), target.recipe, list(quantizable(form))[first::2])
     target.lower(mixed, job.metadata(target, "int8"), path := tmp_path / f"m{target.suffix}")
-    assert check(path, open_model(path), job.reference).verdict.failures == []
+    assert check_file(path, lambda *_: job.reference).verdict.passed
 
 
 def fragile_checkpoint(path):
@@ -200,7 +212,7 @@ def fragile_checkpoint(path):
     edge.save(model, path)
 
 
-def test_sensitive_layers_stay_in_float_and_diagnose_names_them(command, tmp_path, few_samples):
+def test_sensitive_layers_stay_in_float_and_diagnose_names_them(command, tmp_path, untrained):
     fragile_checkpoint(tmp_path / "m.pth")
     result = command("converters.onnx", "m.pth")
     assert result.status == 0
@@ -216,14 +228,14 @@ def test_sensitive_layers_stay_in_float_and_diagnose_names_them(command, tmp_pat
     assert {row["layer"] for row in report["layers"][:2]} == {"sr.conv2", "sr.conv3"}
 
 
-def test_a_failing_conversion_leaves_the_old_output(command, tmp_path, few_samples):
+def test_a_failing_conversion_leaves_the_old_output(command, tmp_path, untrained):
     (tmp_path / "black").mkdir()
     Image.new("RGB", (64, 16)).save(tmp_path / "black/0.png")
-    (tmp_path / "old.onnx").write_text("precious")
+    shutil.copy(RELEASED / "digits.onnx", "old.onnx")
     result = command("converters.onnx", "--calibration", "black", "--output", "old.onnx")
     assert_refused(result, "fails parity", "converters.diagnose", "--calibration", status=1)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["black", "old.onnx"]
-    assert (tmp_path / "old.onnx").read_text() == "precious"
+    assert (tmp_path / "old.onnx").read_bytes() == (RELEASED / "digits.onnx").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -241,21 +253,72 @@ def test_bad_input_gets_one_message_and_loses_nothing(command, tmp_path, tiny_ch
     (tmp_path / "cut.pth").write_bytes(tiny_checkpoint.read_bytes()[:5000])
     torch.save({"fc.weight": torch.ones(2), "fc2.weight": torch.ones(2)}, tmp_path / "foreign.pth")
     (tmp_path / "empty").mkdir()
-    (tmp_path / "old.pte").write_text("precious")
+    shutil.copy(RELEASED / "digits.pte", "old.pte")
     assert_refused(command("converters.executorch", "--output", "old.pte", *arguments), cause)
-    assert (tmp_path / "old.pte").read_text() == "precious"
+    assert (tmp_path / "old.pte").read_bytes() == (RELEASED / "digits.pte").read_bytes()
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-@pytest.mark.parametrize("damage", ["cut", "empty", "noise"])
+@pytest.mark.parametrize("damage", ["cut", "empty", "noise", "zeros"])
 def test_a_damaged_artifact_fails_plainly(bundled, command, tmp_path, suffix, damage):
     copy = tmp_path / f"m{suffix}"
     (shutil.copytree if suffix == ".mlpackage" else shutil.copy)(bundled[suffix], copy)
     for file in [*copy.rglob("*.bin"), *copy.rglob("*.mlmodel")] if copy.is_dir() else [copy]:
         whole = file.read_bytes()
         noise = whole[:200] + np.random.default_rng(0).bytes(20_000) + whole[20_200:]
-        file.write_bytes({"cut": whole[: size_bytes(file) // 2], "empty": b"", "noise": noise}[damage])
+        half = size_bytes(file) // 2
+        zeros = whole[:half] + bytes(10_000) + whole[half + 10_000 :]
+        file.write_bytes({"cut": whole[:half], "empty": b"", "noise": noise, "zeros": zeros}[damage])
+        assert_refused(command("edge.read", RELEASED / "numbers", "--model", copy), "damaged")
         result = command("edge.parity", copy)
         assert result.status == 1
         assert "FAIL" in result.out
         file.write_bytes(whole)
+
+
+def test_a_product_that_is_left_outside_xnnpack_stops_the_conversion(tmp_path, monkeypatch):
+    monkeypatch.delitem(_node_visitor_dict, "aten.bmm.default")
+    with pytest.raises(CheckFailed, match="aten::bmm was left outside XNNPACK"):
+        target_named("executorch").lower(Sketch(), describe(tiny_pipeline()), tmp_path / "m.pte")
+
+
+def test_simulation_sees_the_rounding_of_onnxs_recurrent_weights(tiny_checkpoint):
+    job, target = Job(tiny_checkpoint), target_named("onnx")
+    model, image = rewritten(job.model, target.rewrites), torch.rand(1, 3, 16, 64)
+    rounded = quantize(model, Ranges(), target.recipe, quantizable(model).keys() - {"recognizer.rnn.0.rnn"})
+    assert 0 < (rounded(image)[1] - model(image)[1]).abs().max() < 0.01
+
+
+def test_without_coremltools_the_other_formats_are_written_and_no_verify_is_no_pass(command, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "coremltools.libmilstoragepython", None)
+    edge.save(tiny_pipeline("bicubic"), "m.pth")
+    result = command("converters", "m.pth", "--no-verify", "--json", "r.json")
+    assert result.status == 0
+    assert len([line for line in result.err.splitlines() if "coremltools" in line]) == 1
+    assert {path.suffix for path in (tmp_path / "artifacts").iterdir()} == {".pte", ".onnx", ".npz", ".html"}
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (report["passed"], report["outcome"]) == (None, "not checked")
+    assert "not checked" in (tmp_path / "artifacts/report.html").read_text()
+    for words in ["edge.parity", RELEASED / "digits.mlpackage"], ["converters.coreml", RELEASED / "digits.pth"]:
+        result = command(*words)
+        assert_refused(result, "coremltools does not work here")
+        assert "damaged" not in result.err + result.out
+
+
+def test_one_formats_failure_does_not_stop_the_others(command, tmp_path, monkeypatch):
+    for name in "executorch", "coreml":
+        broken = replace(target_named(name), rewrites=[lambda model: 1 / 0])
+        monkeypatch.setattr(f"converters.targets.{name}.TARGET", broken)
+    result = command("converters", RELEASED / "digits.pth", "--data", write_numbers(tmp_path / "numbers", 64))
+    assert (result.status, result.err.count("internal error"), "Traceback" in result.err) == (3, 2, False)
+    assert (tmp_path / "artifacts/digits-int8.onnx").exists()
+    assert "Parity FAILED" in (tmp_path / "artifacts/report.html").read_text()
+
+
+def test_onnx_runtime_leaves_no_device_identifier(bundled, crops, tmp_path, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    (home := tmp_path / "home").mkdir()
+    done = python(
+        "-m", "edge.read", crops, "--model", bundled[".onnx"], HOME=str(home), XDG_CACHE_HOME=str(home), CI=""
+    )
+    assert (done.returncode, list(home.iterdir())) == (0, [])

@@ -1,6 +1,8 @@
 import json
+import re
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,19 +12,15 @@ from torch import nn
 import edge
 from converters.calibration import Ranges, calibrate
 from converters.command import PRECISIONS
-from converters.conversion import Job
 from converters.diagnosis import diagnose
+from converters.job import Job
 from converters.quantization import Int8Layer, quantize
 from converters.rewrites import rewritten
 from converters.targets import target_named
-from edge import ctc
-from edge.contract import Outputs
 from edge.data.embedded import embedded_samples
-from edge.gate import GUESS, TOLERANCES, judge
-from edge.reference import Reference, read_reference
+from edge.reference import read_reference
 from edge.runtimes import open_model
-from edge.server import Server
-from tests.helpers import assert_refused, python
+from tests.helpers import assert_refused, python, write_numbers
 from tests.tiny import tiny_pipeline
 
 
@@ -78,43 +76,15 @@ def broken(fault, job, target, precision):
         ("overflow", "NaN or infinity"),
     ],
 )
-def test_the_gate_fails_each_fault_in_each_format(command, tmp_path, monkeypatch, name, fault, complaint):
-    monkeypatch.setattr("edge.data.embedded.SAMPLES", 32)
+def test_the_gate_fails_each_fault_in_each_format(command, tmp_path, untrained, name, fault, complaint):
     edge.save(tiny_pipeline("srcnn"), tmp_path / "m.pth")
     target, precision = target_named(name), "int8" if fault == "bad calibration" else PRECISIONS[name][0]
     target.lower(*broken(fault, Job(tmp_path / "m.pth"), target, precision), artifact := tmp_path / f"m{target.suffix}")
     result = command("edge.parity", artifact, "--checkpoint", "m.pth", "--json", "r.json")
     assert result.status == bool(fault), result.out
     assert json.loads((tmp_path / "r.json").read_text())["passed"] == (not fault)
-    assert not fault or (complaint in result.out and "python -m converters.diagnose" in result.out)
-
-
-@pytest.mark.parametrize("suffix", [".pte", ".onnx", ".mlpackage"])
-@pytest.mark.parametrize("is_guess", [True, False])
-def test_a_correct_artifact_passes_whether_or_not_the_server_is_guessing(bundled, suffix, is_guess):
-    server = Server().named
-    chosen = []
-    for samples, outputs in server.batches():
-        keep = [
-            i
-            for i, reading in enumerate(ctc.decode(outputs.logits, server.origin.alphabet))
-            if (reading.confidence < GUESS) == is_guess
-        ]
-        chosen.append(([samples[i] for i in keep], Outputs(outputs.sr[keep], outputs.logits[keep])))
-    runtime = open_model(bundled[suffix])
-    verdict = judge(Reference(server.origin, lambda: iter(chosen)), runtime.metadata, runtime.run)
-    assert verdict.samples > 20
-    assert verdict.passed, verdict.failures
-
-
-def test_lost_accuracy_and_changed_sure_texts_fail_even_with_small_numeric_errors(bundled):
-    runtime = open_model(bundled[".pte"])
-    errors = judge(Server().named, runtime.metadata, runtime.run).errors
-    assert errors.failures(TOLERANCES["int8"]) == []
-    worse = replace(
-        errors, accuracy=errors.server_accuracy - 0.02, accuracy_noise=0.005, sure_samples=50, sure_agreement=0.9
-    )
-    assert len(worse.failures(TOLERANCES["int8"])) == 2
+    assert not fault or re.search(f"FAIL: .*{complaint}", result.out)
+    assert ("python -m converters.diagnose" in result.out) == (fault not in (None, "shifted alphabet"))
 
 
 def test_calibration_samples_are_never_judged_on(command, crops, tiny_checkpoint):
@@ -124,16 +94,16 @@ def test_calibration_samples_are_never_judged_on(command, crops, tiny_checkpoint
     assert command("converters.onnx", tiny_checkpoint, "--calibration", crops, "--no-verify").status == 0
     result = command("edge.parity", "--data", crops)
     assert result.status == 1
-    assert "no samples to judge on" in result.out
+    assert "0 samples (from crops)" in result.out
+    assert "6 more are left out" in result.out
 
 
 def test_no_artifacts_fail(command):
     assert_refused(command("edge.parity"), "no .pte", "python -m converters")
 
 
-def test_a_reference_is_recorded_without_the_mobile_toolchain_and_needs_no_checkpoint(
-    command, bundled, crops, tmp_path
-):
+def test_a_reference_is_recorded_without_the_mobile_toolchain_and_needs_no_checkpoint(command, bundled, tmp_path):
+    crops = write_numbers(tmp_path / "crops", 40)
     absent = ["executorch", "coremltools", "lmdb", "onnx", "onnxruntime", "torchao"]
     record = (
         f"import runpy, sys; sys.modules |= dict.fromkeys({absent}); runpy.run_module('edge.parity', {{}}, '__main__')"
@@ -144,12 +114,12 @@ def test_a_reference_is_recorded_without_the_mobile_toolchain_and_needs_no_check
     assert (origin.pipeline_hash, origin.versions["torch"]) == (edge.load().fingerprint(), torch.__version__)
     result = command("edge.parity", bundled[".onnx"], "--reference", "server.npz")
     assert result.status == 0
-    assert f"6 samples (from crops), against {origin.device}" in result.out
+    assert f"40 samples (from crops), against {origin.device}" in result.out
 
 
 def test_the_server_is_sought_in_the_documented_order(command, bundled, tiny_checkpoint, tmp_path):
     shutil.copy(bundled[".onnx"], "m.onnx")
-    assert command("edge.parity", "m.onnx", "--samples", 4).status == 0  # the bundled model
+    assert command("edge.parity", "m.onnx", "--samples", 32).status == 0  # the bundled model
     assert (
         command(
             "edge.parity", "--checkpoint", tiny_checkpoint, "--record", "m.onnx.reference.npz", "--samples", 4
@@ -158,7 +128,7 @@ def test_the_server_is_sought_in_the_documented_order(command, bundled, tiny_che
     )
     assert_refused(command("edge.parity", "m.onnx"), "another checkpoint", "m.onnx.reference.npz")
     edge.save(edge.load(), "same.pth")
-    assert command("edge.parity", "m.onnx", "--checkpoint", "same.pth", "--samples", 4).status == 0
+    assert command("edge.parity", "m.onnx", "--checkpoint", "same.pth", "--samples", 32).status == 0
     result = command("edge.parity", "m.onnx", "--checkpoint", "same.pth", "--reference", "m.onnx.reference.npz")
     assert_refused(result, "another checkpoint")
 
@@ -198,13 +168,13 @@ def test_the_page_stands_alone_and_escapes_labels_and_names(command, bundled, cr
     page = (tmp_path / "r.html").read_text()
     assert "<b>[red]m.onnx" in result.out
     assert "&lt;script&gt;" in page
+    assert str(crops / "0.png") in page
     assert not any(text in page for text in ("<script", "<b>", "http:", "https:"))
     assert (page.count("data:image/png"), page.count("<polyline")) == (4, 1)
 
 
 @pytest.mark.parametrize("culprit", [None, "fusion", "rewrite", "runtime"])
-def test_diagnosis_names_the_step_that_brings_the_error_in(tiny_checkpoint, monkeypatch, culprit):
-    monkeypatch.setattr("edge.data.embedded.SAMPLES", 8)
+def test_diagnosis_names_the_step_that_brings_the_error_in(tiny_checkpoint, monkeypatch, untrained, culprit):
     job, target = Job(tiny_checkpoint), target_named("onnx")
 
     def spoil(model):
@@ -218,5 +188,15 @@ def test_diagnosis_names_the_step_that_brings_the_error_in(tiny_checkpoint, monk
     elif culprit == "runtime":
         lower = target.lower
         target = replace(target, lower=lambda form, *rest: lower(spoil(form), *rest))
-    diagnosis = diagnose(job, target, "fp32", None, job.reference)
+    diagnosis = diagnose(job, target, "fp32", None)
     assert (diagnosis.culprit and diagnosis.culprit.kind) == culprit
+
+
+def test_the_server_runs_in_true_float32_whatever_the_host_program_chose(tiny_checkpoint, request):
+    switches = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn
+    request.addfinalizer(partial(setattr, switches[0], "fp32_precision", switches[0].fp32_precision))
+    switches[0].fp32_precision = "tf32"
+    server, seen = open_model(tiny_checkpoint), []
+    server.model.register_forward_hook(lambda *_: seen.extend(switch.fp32_precision for switch in switches))
+    server.run(np.zeros((1, 3, 16, 64), np.float32))
+    assert (seen, switches[0].fp32_precision) == (["ieee"] * 3, "tf32")

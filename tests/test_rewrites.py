@@ -12,7 +12,7 @@ from converters.quantization import Grid, Int8Layer, Recipe, quantize, rounded_t
 from converters.rewrites import rewritten
 from converters.rewrites.activations import elu_by_exp, mish_without_softplus
 from converters.rewrites.convolutions import shuffle_last, transpose_for_shuffle
-from converters.rewrites.recurrence import unroll_recurrences
+from converters.rewrites.recurrence import unroll_recurrences, unroll_recurrences_on_short_axes
 from converters.rewrites.resampling import resize_by_matrices
 from converters.targets import target_named
 from edge.data.embedded import embedded_samples
@@ -56,7 +56,8 @@ def test_unrolling_is_exact_at_any_size(kind, batch, length, inputs, hidden):
     ends = torch.zeros(batch, length, inputs, dtype=torch.float64)
     ends[:, 0], ends[:, -1] = 1, -2
     for sequences in ends, torch.randn_like(ends):
-        torch.testing.assert_close(unroll_recurrences(rnn)(sequences)[0], rnn(sequences)[0], atol=1e-12, rtol=0)
+        for unroll in unroll_recurrences, unroll_recurrences_on_short_axes:
+            torch.testing.assert_close(unroll(rnn)(sequences)[0], rnn(sequences)[0], atol=1e-12, rtol=0)
 
 
 @given(st.integers(1, 5), st.integers(1, 4), st.integers(1, 7), st.integers(1, 7))

@@ -68,3 +68,16 @@ VARIANTS = {
     "srcnn-stn": {"architecture": "srcnn", "stn": True},
     "srcnn-stn-corners": {"architecture": "srcnn", "stn": True, "align_corners": True},
 }
+
+
+class Sketch(nn.Module):
+    """Lowers in a second or two, and has a constant that XNNPACK packs, one that it does not, and a matrix product."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.conv = nn.Conv2d(3, 4, 3).requires_grad_(False)
+
+    def forward(self, image):
+        features = (self.conv(image) + 1).flatten(2)
+        return features, torch.bmm(features, features.transpose(1, 2))

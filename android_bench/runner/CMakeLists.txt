@@ -10,6 +10,7 @@ if(EXECUTORCH_SOURCE)
                EXTENSION_FLAT_TENSOR EXTENSION_NAMED_DATA_MAP)
     set(EXECUTORCH_BUILD_${part} ON CACHE BOOL "")
   endforeach()
+  target_link_options(runner PRIVATE -Wl,-z,max-page-size=16384)  # for phones with 16 kB pages, before NDK r28
   add_subdirectory(${EXECUTORCH_SOURCE} executorch)
   target_link_libraries(runner PRIVATE executorch extension_module_static extension_tensor extension_threadpool
                                        xnnpack_backend optimized_native_cpu_ops_lib)

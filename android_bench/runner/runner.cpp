@@ -1,16 +1,20 @@
-// Runs a .pte over a file of images: runner MODEL IMAGES OUTPUTS THREADS RUNS CPU_MASK
+// Runs a .pte over a file of images: runner MODEL IMAGES OUTPUTS THREADS RUNS CPU_MASK [SETTING=NUMBER ...]
 //
 // IMAGES is raw float32, 3 x 16 x 64 each. One untimed pass over them warms up and writes every output tensor to
 // OUTPUTS; RUNS timed runs follow. Images and outputs stream, so that the peak memory is the model's own.
+// The settings are listed in `read_settings`, with the values that an Android or iOS app has by default.
 
 #include <executorch/extension/module/module.h>
 #include <executorch/extension/tensor/tensor.h>
+#include <executorch/runtime/backend/interface.h>
+#include <executorch/runtime/backend/options.h>
 #include <sched.h>
 
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -57,10 +61,34 @@ bool pin(unsigned long long mask) {
   return mask && sched_setaffinity(0, sizeof cores, &cores) == 0;
 }
 
+std::map<std::string, int> read_settings(const std::vector<std::string>& words) {
+  std::map<std::string, int> settings = {
+      {"weight_cache", 1},
+      {"workspace_sharing", 2},  // 0 is none, 1 within a model, 2 across the process
+      {"load_mode", 0},          // 0 reads the file, 1 maps it, 2 and 3 also lock it in memory
+  };
+  for (const auto& word : words) {
+    const auto equals = word.find('=');
+    require(equals != std::string::npos && settings.count(word.substr(0, equals)), "there is no such setting");
+    settings[word.substr(0, equals)] = std::stoi(word.substr(equals + 1));
+  }
+  return settings;
+}
+
+void configure_xnnpack(bool weight_cache, int workspace_sharing) {
+  executorch::runtime::BackendOptions<2> options;
+  options.set_option("weight_cache_enabled", weight_cache);
+  options.set_option("workspace_sharing_mode", workspace_sharing);
+  const auto error = executorch::runtime::set_option("XnnpackBackend", options.view());
+  require(error == executorch::runtime::Error::Ok, "XNNPACK could not be set up; is it linked in?", error);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  require(argc == 7, "usage: runner MODEL IMAGES OUTPUTS THREADS RUNS CPU_MASK");
+  require(argc >= 7, "usage: runner MODEL IMAGES OUTPUTS THREADS RUNS CPU_MASK [SETTING=NUMBER ...]");
+  const auto settings = read_settings({argv + 7, argv + argc});
+  configure_xnnpack(settings.at("weight_cache"), settings.at("workspace_sharing"));
   const bool pinned = pin(std::stoull(argv[6], nullptr, 16));  // first, so that the pool's threads inherit it
   auto* pool = threadpool::get_threadpool();
   pool->_unsafe_reset_threadpool(std::stoi(argv[4]));
@@ -74,10 +102,10 @@ int main(int argc, char** argv) {
   };
 
   const double before_mb = memory_mb("VmRSS");
-  Module module(argv[1]);
+  Module module(argv[1], static_cast<Module::LoadMode>(settings.at("load_mode")));
   const double load_ms = milliseconds([&] {
     const auto error = module.load_forward();
-    require(error == executorch::runtime::Error::Ok, "the model did not load; is XNNPACK linked in?", error);
+    require(error == executorch::runtime::Error::Ok, "the model did not load", error);
   });
 
   std::vector<executorch::runtime::EValue> results;

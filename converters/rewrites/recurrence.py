@@ -55,25 +55,39 @@ class Unrolled(nn.Module):
         self.step: nn.Module = step
         self.states, self.width = step.states, step.width
 
+    def split(self, sequences: Tensor) -> list[Tensor]:
+        """N x T x C -> T of N x C, as slices of one long row, which XNNPACK takes without a reshape for each."""
+        flat, size = sequences.flatten(1), sequences.shape[2]
+        return [flat[:, step * size : (step + 1) * size] for step in range(sequences.shape[1])]
+
+    def join(self, steps: list[Tensor]) -> Tensor:
+        return torch.cat(steps, 1).reshape(-1, len(steps), self.width)
+
     def forward(self, sequences: Tensor) -> tuple[Tensor, None]:
-        batch, length, _ = sequences.shape
-
-        def by_step(projected: Tensor) -> list[Tensor]:
-            flat, size = projected.flatten(1), projected.shape[2]
-            return [flat[:, step * size : (step + 1) * size] for step in range(length)]
-
-        def joined(steps: list[Tensor]) -> Tensor:
-            return torch.cat(steps, 1).reshape(2 * batch, length, self.width)
-
-        ahead, back = by_step(self.ahead(sequences)), by_step(self.back(sequences))
+        batch = len(sequences)
+        ahead, back = self.split(self.ahead(sequences)), self.split(self.back(sequences))
         # Zeros by arithmetic, because XNNPACK cannot make a tensor from nothing.
         state = [torch.cat([ahead[0], back[0]])[:, : self.width] * 0] * self.states
         outputs = []
         for inputs in zip(ahead, reversed(back), strict=True):
             state = self.step(*inputs, *state)
             outputs.append(state[0])
-        return torch.cat([joined(outputs)[:batch], joined(outputs[::-1])[batch:]], 2), None
+        return torch.cat([self.join(outputs)[:batch], self.join(outputs[::-1])[batch:]], 2), None
+
+
+class UnrolledOnShortAxes(Unrolled):
+    """Never lays the steps out in one row, which could pass the Neural Engine's reported limit of 16,384 an axis."""
+
+    def split(self, sequences: Tensor) -> list[Tensor]:
+        return [sequences[:, step] for step in range(sequences.shape[1])]
+
+    def join(self, steps: list[Tensor]) -> Tensor:
+        return torch.cat([step[:, None] for step in steps], 1)
 
 
 def unroll_recurrences(model: nn.Module) -> nn.Module:
     return replaced(model, nn.RNNBase, Unrolled)
+
+
+def unroll_recurrences_on_short_axes(model: nn.Module) -> nn.Module:
+    return replaced(model, nn.RNNBase, UnrolledOnShortAxes)

@@ -17,6 +17,7 @@ from converters.rewrites.training import drop_training_parts
 from edge.contract import Metadata
 from edge.errors import InputError
 from edge.models.rirb import reparameterize
+from edge.runtimes import missing_coreml
 
 # What helps on every runtime.
 COMMON_REWRITES: list[Rewrite] = [
@@ -37,7 +38,7 @@ COMMON_REWRITES: list[Rewrite] = [
 class Lowering:
     """What ExecuTorch's lowering left outside XNNPACK. The other formats have no such split."""
 
-    delegated_share: float | None = None  # of the convolutions and matrix products
+    delegated_share: float | None = None  # of the operators that one image runs
     portable_operators: list[str] = field(default_factory=list)
 
 
@@ -52,9 +53,6 @@ class Target:
 
 
 def target_named(name: str) -> Target:
-    try:
-        return import_module(f"converters.targets.{name}").TARGET
-    except ImportError as error:
-        raise InputError(
-            f"{name} needs the package {error.name}. Install estisr-edge with its dependencies."
-        ) from error
+    if name == "coreml" and (reason := missing_coreml()):
+        raise InputError(reason)
+    return import_module(f"converters.targets.{name}").TARGET

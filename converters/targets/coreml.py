@@ -12,9 +12,11 @@ from torch import nn
 
 from converters.quantization import Recipe
 from converters.rewrites.attention import flatten_attention
-from converters.rewrites.recurrence import unroll_recurrences
+from converters.rewrites.recurrence import unroll_recurrences_on_short_axes
 from converters.targets import COMMON_REWRITES, Lowering, Target
 from edge.contract import LR_SIZE, Metadata
+from edge.runtimes.checksum import BLANK_CHECKSUM, with_checksum
+from edge.runtimes.coreml import package_files
 
 
 def half_precision() -> Any:
@@ -44,9 +46,11 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
         compute_precision=ct.precision.FLOAT32 if metadata.precision == "fp32" else half_precision(),
         skip_model_load=True,
     )
-    package.user_defined_metadata.update(asdict(metadata))
+    package.user_defined_metadata.update(asdict(metadata), checksum=BLANK_CHECKSUM)
     package.short_description = "Enlarges and reads a 64x16 crop of a word."
     package.save(str(path))
+    model_file, weights_file = package_files(path)
+    model_file.write_bytes(with_checksum(model_file.read_bytes(), weights_file.read_bytes()))
     return Lowering()
 
 
@@ -54,7 +58,7 @@ TARGET = Target(
     name="coreml",
     suffix=".mlpackage",
     # Unrolled, because the Neural Engine runs no LSTM or GRU operator, and Core ML's GRU is not torch's.
-    rewrites=[*COMMON_REWRITES, flatten_attention, unroll_recurrences],
+    rewrites=[*COMMON_REWRITES, flatten_attention, unroll_recurrences_on_short_axes],
     # Int8 activations are faster only on the newest Neural Engines, and slower on the CPU and GPU.
     recipe=Recipe(weights_only=True),
     lower=lower,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from executorch.exir._serialize._program import deserialize_pte_binary, serialize_pte_binary
 from executorch.exir.lowered_backend_module import LoweredBackendModule, get_lowered_backend_modules
-from executorch.exir.schema import BackendDelegateInlineData, DelegateCall
+from executorch.exir.schema import BackendDelegateInlineData, DelegateCall, KernelCall
 from torch import Tensor, nn
 
 from converters.quantization import Recipe
@@ -18,10 +18,12 @@ from converters.rewrites.convolutions import transpose_for_shuffle
 from converters.rewrites.norms import keep_tokens_centred
 from converters.rewrites.recurrence import Step, unroll_recurrences
 from converters.targets import COMMON_REWRITES, Lowering, Target
+from converters.targets.weight_cache import adapt_to_weight_cache
 from converters.targets.xnnpack import BACKEND, delegated
 from edge.contract import LR_SIZE, Metadata
 from edge.errors import CheckFailed
-from edge.runtimes.executorch import BLANK_CHECKSUM, sealed
+from edge.runtimes.checksum import BLANK_CHECKSUM, with_checksum
+from edge.runtimes.xnnpack import Delegate, constants_freed_in_apps
 
 PRODUCTS = re.compile(r"aten::(convolution|linear|mm|bmm|addmm)$")
 
@@ -89,6 +91,14 @@ def share_delegates(program: Any, plan: Any) -> None:
     program.backend_delegate_data = [BackendDelegateInlineData(data) for data in shared]
 
 
+def delegated_share(program: Any, plan: Any) -> float:
+    """Of the operators that one image runs, the share inside XNNPACK."""
+    sizes = [len(Delegate.from_bytes(stored.data).graph["xnodes"]) for stored in program.backend_delegate_data]
+    calls = [instruction.instr_args for instruction in plan.chains[0].instructions]
+    inside = sum(sizes[call.delegate_index] for call in calls if isinstance(call, DelegateCall))
+    return inside / (inside + sum(isinstance(call, KernelCall) for call in calls))
+
+
 def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
     example = torch.zeros(1, 3, *LR_SIZE)
     exported = torch.export.export(with_lowered_steps(model, example), (example,))
@@ -100,8 +110,12 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
     portable = [operator.name for operator in plan.operators]
     if slow := list(filter(PRODUCTS.match, portable)):
         raise CheckFailed(f"{slow[0]} was left outside XNNPACK, where it would be very slow.")
-    path.write_bytes(sealed(bytes(serialize_pte_binary(file, extract_delegate_segments=True))))
-    return Lowering(1.0, portable)
+    adapt_to_weight_cache(file)
+    program = with_checksum(bytes(serialize_pte_binary(file, extract_delegate_segments=False)))
+    if constants_freed_in_apps(program):
+        raise CheckFailed("the program would read freed memory in an app, so it was not written.")
+    path.write_bytes(program)
+    return Lowering(delegated_share(file.program, plan), portable)
 
 
 TARGET = Target(

@@ -15,6 +15,8 @@ from converters.rewrites.norms import norms_on_rows
 from converters.targets import COMMON_REWRITES, Lowering, Target
 from converters.targets.onnx_integers import with_integer_operators
 from edge.contract import LR_SIZE, Metadata
+from edge.outputs import SIGNATURE
+from edge.runtimes.checksum import BLANK_CHECKSUM, with_checksum
 
 OPSET, IR_VERSION = 18, 8  # what ONNX Runtime 1.14 brought; the exporter would claim a newer IR than the graph needs
 
@@ -31,10 +33,10 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
     graph = proto.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")  # stack traces, with this machine's paths in them
-    proto.ir_version = IR_VERSION
-    onnx.helper.set_model_props(proto, asdict(metadata))
+    proto.ir_version, proto.producer_name, proto.producer_version = IR_VERSION, SIGNATURE, ""
+    onnx.helper.set_model_props(proto, asdict(metadata) | {"checksum": BLANK_CHECKSUM})
     onnx.checker.check_model(proto, full_check=True)
-    onnx.save(proto, path)
+    path.write_bytes(with_checksum(proto.SerializeToString()))
     return Lowering()
 
 

@@ -66,26 +66,6 @@ class IntegerConv(IntegerLayer):
         return self.after(self.grid.decode(codes))
 
 
-class StoredInInt8(nn.Module):
-    """ONNX's LSTM and GRU take floats only, so the runtime restores their weights from int8 when it loads them."""
-
-    def __init__(self, rnn: nn.RNNBase) -> None:
-        super().__init__()
-        self.rnn, self.names = rnn, [name for name, _ in rnn.named_parameters() if name.startswith("weight")]
-        for name in self.names:
-            weight = rnn.get_parameter(name)
-            scales = weight.abs().amax(1, keepdim=True).clamp(min=1e-6) / 127
-            self.register_buffer(f"{name}_scales", scales)
-            self.register_buffer(f"{name}_codes", (weight / scales).round().to(torch.int8))
-
-    def forward(self, sequences: Tensor) -> tuple[Tensor, Tensor]:
-        weights = {
-            name: self.get_buffer(f"{name}_codes").float() * self.get_buffer(f"{name}_scales") for name in self.names
-        }
-        return torch.func.functional_call(self.rnn, weights, sequences)
-
-
 def with_integer_operators(model: nn.Module) -> nn.Module:
     """For export only: torch cannot run the result."""
-    model = replaced(model, nn.RNNBase, StoredInInt8)
     return replaced(model, Int8Layer, lambda layer: (IntegerLinear if layer.padding is None else IntegerConv)(layer))

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, fields
 from typing import Any
 
 from torch import Tensor, nn
@@ -12,6 +13,22 @@ from edge.contract import RECOGNIZER_SIZE, SR_SIZE
 from edge.models.architectures import SrNetwork, architecture_name
 from edge.models.crnn import CRNN
 from edge.models.resize import Resize, standardize, to_grey
+
+# The configurations' fields in release 0.1.0, which hashed them all. Add none: see `hashed_settings`.
+ALWAYS_HASHED = {
+    "EstisrConfig": "channels stem_kernel expansion token_width layers heads hidden "
+    "shrinking denoise residual stn_width",
+    "BackboneConfig": "blocks mask stn",
+    "SrcnnConfig": "mask stn align_corners",
+    "CrnnConfig": "channels hidden stages batch_norms",
+}
+
+
+def hashed_settings(config: Any) -> dict[str, Any]:
+    """A later field counts only where it differs from its default, so that adding it changes no stored hash."""
+    always = ALWAYS_HASHED.get(type(config).__name__, "").split()
+    values = asdict(config)
+    return {f.name: values[f.name] for f in fields(config) if f.name in always or values[f.name] != f.default}
 
 
 class RecognizerInput(nn.Module):
@@ -49,18 +66,18 @@ class Pipeline(nn.Module):
         sr = self.sr(image)
         return sr, self.recognizer(self.recognizer_input(sr))
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, settings: Callable[[Any], dict[str, Any]] = asdict) -> dict[str, Any]:
         """All that defines the pipeline but its weights, in plain values."""
         return {
-            "sr": {"architecture": architecture_name(self.sr), **asdict(self.sr.config)},
-            "recognizer": asdict(self.recognizer.config),
+            "sr": {"architecture": architecture_name(self.sr), **settings(self.sr.config)},
+            "recognizer": settings(self.recognizer.config),
             "alphabet": self.alphabet,
             "input_range": self.input_range,
         }
 
     def fingerprint(self) -> str:
         """The pipeline's hash, which ties an artifact to its reference."""
-        digest = hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode())
+        digest = hashlib.sha256(json.dumps(self.describe(hashed_settings), sort_keys=True).encode())
         for name, tensor in sorted(self.state_dict().items()):
             if tensor.is_floating_point():  # not the batch norms' counters, which some files lack
                 digest.update(name.encode())

@@ -29,6 +29,15 @@ def format_of(model: Any) -> str:
     return FORMATS.get(Path(model).suffix.lower(), "torch") if isinstance(model, str | os.PathLike) else "torch"
 
 
+def missing_coreml() -> str | None:
+    """Why Core ML packages can be neither written nor read here, if that is so."""
+    try:
+        import_module("coremltools.libmilstoragepython")  # absent where pip had to build coremltools from source
+    except ImportError:
+        return "coremltools does not work here. It has builds for macOS and for Linux on x86-64 only."
+    return None
+
+
 def runtime_module(model: Any) -> str:
     return f"edge.runtimes.{format_of(model)}"
 
@@ -47,6 +56,8 @@ def open_model(model: Any = None, threads: int | None = None, **checkpoint_optio
         raise InputError(f"{option} goes with a checkpoint, and {model} is an artifact. Name the checkpoint instead.")
     if not (path := Path(model)).exists():
         raise InputError(f"{path} does not exist. Make it with `python -m converters`.")
+    if format_of(path) == "coreml" and (reason := missing_coreml()):
+        raise InputError(f"cannot open {path}: {reason}")
     with blaming(path):
         return import_module(runtime_module(path)).Artifact(path, threads)
 

@@ -12,16 +12,27 @@ import torch
 from edge.contract import Metadata, Outputs
 from edge.data.images import to_picture
 from edge.runtimes.artifact import run_each
+from edge.runtimes.checksum import matches_checksum
 from edge.runtimes.mil import Interpreter
 
 ON_APPLE = sys.platform == "darwin"
 
 
-def read_package(path: Path) -> tuple[Any, Path]:
-    """The package's specification, and the folder of its weights. Unlike coremltools' loader, this never writes."""
+def package_files(path: Path) -> tuple[Path, Path]:
+    """The files of a package's specification and of its weights."""
     manifest = json.loads((path / "Manifest.json").read_bytes())
     model_file = path / "Data" / manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]["path"]
-    return coremltools.proto.Model_pb2.Model.FromString(model_file.read_bytes()), model_file.with_name("weights")
+    return model_file, model_file.parent / "weights/weight.bin"
+
+
+def read_package(path: Path) -> tuple[Any, Path]:
+    """The package's specification, and the folder of its weights. Unlike coremltools' loader, this never writes."""
+    model_file, weights_file = package_files(path)
+    specification = coremltools.proto.Model_pb2.Model.FromString(content := model_file.read_bytes())
+    has_checksum = "checksum" in specification.description.metadata.userDefined  # release 0.1.0 wrote none
+    if has_checksum and not matches_checksum(content, weights_file.read_bytes()):
+        raise ValueError("its checksum is wrong")
+    return specification, weights_file.parent
 
 
 class Artifact:

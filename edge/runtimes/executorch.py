@@ -1,8 +1,6 @@
 """A .pte file on the ExecuTorch runtime."""
 
 import gc
-import hashlib
-import re
 import weakref
 from importlib.metadata import version
 from pathlib import Path
@@ -14,20 +12,7 @@ from executorch.extension.pybindings import portable_lib
 from edge.contract import Metadata, Outputs
 from edge.errors import InputError
 from edge.runtimes.artifact import run_each
-
-# The runtime trusts its file, and a damaged one can crash it. So each file holds the hash of its own bytes, taken
-# while this stood in the hash's place.
-BLANK_CHECKSUM = "sha256:" + "0" * 64
-
-
-def sealed(program: bytes) -> bytes:
-    return program.replace(BLANK_CHECKSUM.encode(), b"sha256:" + hashlib.sha256(program).hexdigest().encode())
-
-
-def is_sealed(program: bytes) -> bool:
-    stored = re.search(rb"sha256:[0-9a-f]{64}", program)
-    return stored is not None and sealed(program.replace(stored[0], BLANK_CHECKSUM.encode())) == program
-
+from edge.runtimes.checksum import matches_checksum
 
 _loaded: weakref.WeakSet[object] = weakref.WeakSet()
 
@@ -46,7 +31,7 @@ class Artifact:
 
     def __init__(self, path: Path, threads: int | None) -> None:
         self.path, self.program = path, path.read_bytes()
-        if not is_sealed(self.program):
+        if not matches_checksum(self.program):
             raise ValueError("its checksum is missing or wrong")
         if threads:
             set_threads(threads)

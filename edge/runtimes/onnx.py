@@ -10,6 +10,7 @@ import onnxruntime
 
 from edge.contract import Metadata, Outputs
 from edge.runtimes.artifact import run_each
+from edge.runtimes.checksum import matches_checksum
 
 
 def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
@@ -25,7 +26,10 @@ class Artifact:
         # Unless told otherwise, the cores take an image each: one image is too little work to share.
         self.workers = 1 if threads else os.cpu_count() or 1
         self.path, self.session = path, open_session(path, threads or 1)
-        self.metadata = Metadata.read(self.session.get_modelmeta().custom_metadata_map, path)
+        stored = self.session.get_modelmeta().custom_metadata_map
+        if "checksum" in stored and not matches_checksum(path.read_bytes()):  # release 0.1.0 wrote none
+            raise ValueError("its checksum is wrong")
+        self.metadata = Metadata.read(stored, path)
 
     def run(self, images: np.ndarray) -> Outputs:
         def infer(image: np.ndarray) -> Sequence[Any]:

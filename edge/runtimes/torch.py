@@ -3,6 +3,8 @@
 import copy
 import json
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -38,8 +40,24 @@ def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU ({platform.machine()})"
 
 
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """No TF32 or bf16 inside float32 operators, whatever torch's defaults or the host program have chosen."""
+    backends: Any = torch.backends
+    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    switches += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+    before = [switch.fp32_precision for switch in switches]
+    try:
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        yield
+    finally:
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision
+
+
 class TorchRuntime:
-    """Runs on a GPU where there is one, in true fp32 unless `tf32`."""
+    """Runs on a GPU where there is one, in true fp32; with `tf32`, in the process's own arithmetic."""
 
     def __init__(
         self, model: nn.Module, metadata: Metadata, device: torch.device | None = None, tf32: bool = False
@@ -51,8 +69,7 @@ class TorchRuntime:
 
     @torch.inference_mode()
     def run(self, images: np.ndarray) -> Outputs:
-        # Of torch's backends, only cuDNN (convolutions and RNNs) uses TF32 by default.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=self.tf32):
+        with nullcontext() if self.tf32 else true_float32():
             batches = [self.model(batch.to(self.device)) for batch in torch.tensor(images).contiguous().split(BATCH)]
         sr, logits = (torch.cat(parts).contiguous().cpu().numpy() for parts in zip(*batches, strict=True))
         return Outputs(sr, logits)

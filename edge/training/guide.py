@@ -87,5 +87,6 @@ def load_guide(path: Path, alphabet: str, stroke_table: Path | None) -> Guide:
         "generator": f"generator_word{suffix}.proj",
     }
     parts = (name.split(".", 1) for name in guide.network.state_dict())
-    fill(guide.network, weights, path, {f"{head}.{rest}": f"{theirs.get(head, head)}.{rest}" for head, rest in parts})
+    names = {f"{head}.{rest}": f"{theirs.get(head, head)}.{rest}" for head, rest in parts}
+    fill(guide.network, weights, path, names, dead=[r"pe\.pe", r"decoder\.\w+\.compress_attention_linear\.\w+"])
     return guide

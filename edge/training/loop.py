@@ -68,7 +68,8 @@ def resume(plan: Plan, objective: Objective, optimizer: Optimizer) -> Run:
         return Run()
     content = read_torch_file(last_path(plan))
     stored = content.get("training", {})
-    if changed := [name for name, value in settings_of(plan).items() if stored.get("plan", {}).get(name) != value]:
+    earlier = settings_of(Plan()) | stored.get("plan", {})  # an option that is newer than the file has its default
+    if changed := [name for name, value in settings_of(plan).items() if earlier[name] != value]:
         option = changed[0].replace("_", "-")
         raise InputError(
             f"{last_path(plan)} is from a run with another {option}. Choose another --output, or delete it."

@@ -1,0 +1,85 @@
+"""The measurements that the parity gate's tolerances rest on, from the blocks that training holds out.
+
+Each figure is the worst over the data sets. The last columns say how often a random draw of that many samples fails.
+
+example:
+  python -m benchmarks.tolerances artifacts/*.pte artifacts/*.onnx --data textzoom/train2 words/iiit5k lines/sroie
+"""
+
+import argparse
+import random
+from pathlib import Path
+
+from rich.table import Table
+
+from edge import cli
+from edge.comparison import Errors, SampleErrors, compare
+from edge.data.datasets import decode, open_data
+from edge.data.embedded import embedded_samples
+from edge.gate import MIN_SAMPLES, TOLERANCES, Tolerance, numeric_criteria, text_criteria
+from edge.outputs import reference_path
+from edge.reference import Reference, live, read_reference
+from edge.runtimes import open_model
+from edge.server import open_server
+from edge.terminal import show, track
+from edge.training.photos import validation_indices
+from edge.training.plan import Plan
+
+DRAW_SIZES, DRAWS = (MIN_SAMPLES, 256), 1000
+
+
+def failure_rate(rows: list[SampleErrors], size: int, tolerance: Tolerance) -> float:
+    """Among the draws that hold enough evidence for a verdict."""
+    generator = random.Random(0)
+    draws = [Errors.of(generator.sample(rows, size)) for _ in range(DRAWS)]
+    failed = [
+        not all(row.passed for row in numeric_criteria(errors, size, tolerance) + text_criteria(errors, tolerance))
+        for errors in draws
+        if errors.sure_samples >= tolerance.min_sure_samples
+    ]
+    return sum(failed) / len(failed)
+
+
+def worst_figures(sets: list[list[SampleErrors]], tolerance: Tolerance) -> dict[str, float]:
+    def logit_error(is_sure: bool) -> float:
+        parts = ([row for row in rows if row.is_sure == is_sure] for rows in sets)
+        return max(Errors.of(part).logit_error for part in parts if len(part) >= MIN_SAMPLES)
+
+    each, pooled = [Errors.of(rows) for rows in sets], [row for rows in sets for row in rows]
+    overall = Errors.of(pooled)
+    return {
+        "largest SR error": overall.sr_max_error,
+        "SR PSNR dB": min(errors.sr_psnr_db for errors in each),
+        "logit error, sure": logit_error(True),
+        "unsure": logit_error(False),
+        "% changed where sure, all sets": 100 * overall.changed_sure_texts / overall.sure_samples,
+        "points lost, all sets": 100 * ((overall.server_accuracy or 0) - (overall.accuracy or 0)),
+        **{f"% failing at {size}": 100 * failure_rate(pooled, size, tolerance) for size in DRAW_SIZES},
+    }
+
+
+def main(args: argparse.Namespace) -> object:
+    sets = [embedded_samples("verification")]
+    for entries in (entries for path in args.data for entries in open_data(path).values()):
+        sets.append(list(decode((entries[i] for i in sorted(validation_indices(len(entries), Plan.validation))), [])))
+    references: dict[str, list[Reference]] = {}
+    results = {}
+    for path in track(args.artifacts, "Comparing"):
+        runtime, origin = open_model(path), read_reference(reference_path(path)).origin
+        if origin.pipeline_hash not in references:
+            server = open_server(origin.source)
+            references[origin.pipeline_hash] = [live(server, samples, "validation", {}) for samples in sets]
+        rows = [compare(one.batches(), origin.alphabet, runtime.run)[0] for one in references[origin.pipeline_hash]]
+        results[path.name] = worst_figures(rows, TOLERANCES[runtime.metadata.precision])
+    table = Table("", *next(iter(results.values())), caption=f"{sum(map(len, sets))} samples in {len(sets)} sets")
+    for name, figures in results.items():
+        table.add_row(name, *(f"{figure:.3g}" for figure in figures.values()))
+    show(table)
+    return {"results": results}
+
+
+if __name__ == "__main__":
+    command = cli.parser("benchmarks.tolerances", __doc__)
+    command.add_argument("artifacts", nargs="+", type=Path, metavar="ARTIFACT", help="each beside its reference")
+    command.add_argument("--data", type=Path, nargs="+", required=True, help="the training sets")
+    cli.run(command, main)

@@ -1,0 +1,127 @@
+"""How far a model's outputs lie from the server's, sample by sample. The gate judges these figures."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge import ctc, metrics
+from edge.contract import Outputs
+from edge.data.datasets import Sample, stacked
+
+# The server is sure of a text when, at every step, each class that would change it is this far behind in logits.
+SURE_MARGIN = 1.0
+WORST_KEPT = 6
+
+Batches = Iterable[tuple[list[Sample], Outputs]]
+
+
+class ShapeMismatch(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class SampleErrors:
+    name: str
+    sr_peak: float  # the server's largest value
+    sr_max_error: float
+    sr_squared_error: float
+    logit_squared_error: float
+    logit_variance: float  # the server's
+    is_sure: bool
+    same_text: bool
+    server_exact: bool | None  # None without a label
+    exact: bool | None
+
+
+@dataclass(frozen=True)
+class Example:
+    """One sample's pictures and texts, for a person to look at."""
+
+    sample: Sample
+    server_sr: np.ndarray
+    sr: np.ndarray
+    server_text: str
+    text: str
+    badness: tuple[float, float]  # how sure the server was of a text that changed, then the SR error
+
+
+@dataclass(frozen=True)
+class Errors:
+    """The figures of a whole set of samples."""
+
+    sr_max_error: float
+    sr_psnr_db: float
+    logit_error: float  # root mean square, as a share of the spread of the server's logits
+    agreement: float  # the share of texts that are the server's
+    sure_samples: int
+    changed_sure_texts: int
+    labelled_samples: int
+    server_accuracy: float | None  # exact text
+    accuracy: float | None
+    accuracy_noise: float  # two standard errors of the difference between those two
+
+    @classmethod
+    def of(cls, rows: list[SampleErrors]) -> "Errors":
+        labelled = [row for row in rows if row.exact is not None]
+        peak = max(1.0, *(row.sr_peak for row in rows))  # an untrained network's image may lie far outside [0, 1]
+        variance = max(sum(row.logit_variance for row in rows), 1e-30)
+        discordant = sum(row.exact != row.server_exact for row in labelled)
+        return cls(
+            sr_max_error=float(np.max([row.sr_max_error for row in rows])) / peak,
+            sr_psnr_db=metrics.psnr_db(sum(row.sr_squared_error for row in rows) / len(rows) / peak**2),
+            logit_error=math.sqrt(sum(row.logit_squared_error for row in rows) / variance),
+            agreement=sum(row.same_text for row in rows) / len(rows),
+            sure_samples=sum(row.is_sure for row in rows),
+            changed_sure_texts=sum(row.is_sure and not row.same_text for row in rows),
+            labelled_samples=len(labelled),
+            server_accuracy=sum(bool(row.server_exact) for row in labelled) / len(labelled) if labelled else None,
+            accuracy=sum(bool(row.exact) for row in labelled) / len(labelled) if labelled else None,
+            accuracy_noise=2 * math.sqrt(discordant) / max(len(labelled), 1),
+        )
+
+
+def is_sure(logits: np.ndarray) -> np.ndarray:
+    """For each sample, whether a small error could not change its text. An empty text is no evidence of reading."""
+    return (ctc.text_margin(logits) >= SURE_MARGIN) & logits.argmax(-1).any(1)
+
+
+def _centred(logits: np.ndarray) -> np.ndarray:
+    """Adding a number to all of a step's logits changes no probability, so it is no error."""
+    return logits - logits.mean(-1, keepdims=True)
+
+
+@np.errstate(all="ignore")  # NaN is a finding here, not a warning
+def compare(
+    batches: Batches, alphabet: str, run: Callable[[np.ndarray], Outputs]
+) -> tuple[list[SampleErrors], list[Example]]:
+    """Run the samples of the server's batches. Returns each one's errors, and the worst few in full."""
+    rows: list[SampleErrors] = []
+    worst: list[Example] = []
+    for samples, server in batches:
+        model = run(stacked(samples))
+        if model.logits.shape != server.logits.shape:
+            raise ShapeMismatch(f"logits of {model.logits.shape[1:]}, not {server.logits.shape[1:]}")
+        server_readings, readings = ctc.decode(server.logits, alphabet), ctc.decode(model.logits, alphabet)
+        sure, margins = is_sure(server.logits), ctc.text_margin(server.logits)
+        for i, sample in enumerate(samples):
+            server_text, text, label = server_readings[i].text, readings[i].text, sample.label
+            sr_error, server_logits = np.abs(model.sr[i] - server.sr[i]), _centred(server.logits[i])
+            row = SampleErrors(
+                name=sample.name,
+                sr_peak=float(np.abs(server.sr[i]).max()),
+                sr_max_error=float(sr_error.max()),
+                sr_squared_error=float(np.square(sr_error).mean(dtype=float)),
+                logit_squared_error=float(np.square(_centred(model.logits[i]) - server_logits).mean(dtype=float)),
+                logit_variance=float(np.square(server_logits).mean(dtype=float)),
+                is_sure=bool(sure[i]),
+                same_text=text == server_text,
+                server_exact=None if label is None else server_text == metrics.expected_text(label, alphabet),
+                exact=None if label is None else text == metrics.expected_text(label, alphabet),
+            )
+            badness = 0 if row.same_text else float(margins[i]), float(np.nan_to_num(row.sr_squared_error, nan=np.inf))
+            rows.append(row)
+            worst.append(Example(sample, server.sr[i], model.sr[i], server_text, text, badness))
+        worst = sorted(worst, key=lambda example: example.badness, reverse=True)[:WORST_KEPT]
+    return rows, worst

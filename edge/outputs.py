@@ -1,0 +1,134 @@
+"""What a command may write over: only an earlier output of the same kind. Imports nothing slow."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge.errors import InputError
+from edge.files import atomic, check_writable
+
+SIGNATURE = "estisr-edge"  # in the files that we write, where their format has room for it
+# Release 0.1.0 did not sign its results. Each has all the keys of one of these sets.
+UNSIGNED_RESULT_KEYS = [
+    {"passed"},
+    {"splits", "average"},
+    {"results", "unreadable"},
+    {"reference", "unreadable"},
+    {"step", "history"},
+]
+# How our pages have begun since the first release.
+PAGE_START = b"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>"""
+
+
+@dataclass(frozen=True)
+class Kind:
+    description: str
+    is_ours: Callable[[Path], bool]
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path
+    kind: Kind
+    option: str  # that chose the path
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)
+
+
+def _result_keys(path: Path) -> set[str]:
+    try:
+        content = json.loads(path.read_bytes()) if _head(path).startswith(b"{") else {}
+    except (RecursionError, ValueError):
+        return set()
+    is_ours = content.get("generator") == SIGNATURE or any(content.keys() >= keys for keys in UNSIGNED_RESULT_KEYS)
+    return set(content) if is_ours else set()
+
+
+def _is_page(path: Path) -> bool:
+    head = _head(path).replace(b"\r\n", b"\n")
+    return head.startswith(PAGE_START) and b"color: #1c2127; max-width: 1180px" in head
+
+
+def reference_path(artifact: Path) -> Path:
+    return artifact.with_name(f"{artifact.name}.reference.npz")
+
+
+def _program_bytes(artifact: Path) -> bytes:
+    files = artifact.glob("Data/*/*.mlmodel") if artifact.is_dir() else [artifact]
+    return b"".join(file.read_bytes() for file in files if file.is_file())
+
+
+def _is_artifact(path: Path) -> bool:
+    """Also one that is damaged or cut short, which its owner is told to convert again."""
+    content = _program_bytes(path)
+    if b"pipeline_hash" in content or SIGNATURE.encode() in content[:64]:
+        return True
+    return path.is_dir() and not content and (path / "Manifest.json").is_file()
+
+
+def is_from_another_pipeline(artifact: Path, pipeline_hash: str) -> bool:
+    content = _program_bytes(artifact)
+    return b"pipeline_hash" in content and pipeline_hash.encode() not in content
+
+
+RESULT = Kind("a --json result", lambda path: bool(_result_keys(path)))
+PAGE = Kind("a report page", _is_page)
+REFERENCE = Kind("a reference", lambda path: re.match(rb"PK.*estisr-edge reference", _head(path), re.S) is not None)
+ARTIFACT = Kind("an artifact", _is_artifact)
+SR_IMAGE = Kind("an SR image", lambda path: b"Software\0" + SIGNATURE.encode() in _head(path))
+
+
+def artifact_outputs(artifact: Path) -> list[Output]:
+    return [Output(artifact, ARTIFACT, "--output"), Output(reference_path(artifact), REFERENCE, "--output")]
+
+
+def _identity(path: Path) -> object:
+    """The same for all the names of one file."""
+    return ((status := path.stat()).st_dev, status.st_ino) if path.exists() else path.resolve()
+
+
+def check_outputs(outputs: Sequence[Output], inputs: Iterable[Path]) -> None:
+    """Refuse an output that is an input, another output, someone else's file, or in a place that cannot be written."""
+    taken = {_identity(path): "one of this run's inputs" for path in inputs}
+    checked_folders = set()
+    for output in outputs:
+        path, remedy = output.path, f"Give {output.option} another name."
+        if clash := taken.get(_identity(path)):
+            raise InputError(f"{output.option} would replace {path}, which is {clash}. {remedy}")
+        taken[_identity(path)] = f"also written by {output.option}"
+        if path.exists() or path.parent not in checked_folders:
+            check_writable(path)
+            checked_folders.add(path.parent)
+        is_empty = not path.exists() or not (any(path.iterdir()) if path.is_dir() else path.stat().st_size)
+        if not is_empty and not ((path.is_file() or output.kind is ARTIFACT) and output.kind.is_ours(path)):
+            raise InputError(
+                f"{output.option} would replace {path}, which is not {output.kind.description} that estisr-edge wrote. "
+                f"Give {output.option} another name, or delete that file."
+            )
+
+
+def withdraw_verdicts(outputs: Sequence[Output], inputs: Iterable[Path], reason: str) -> None:
+    """Put `reason` in the place of an earlier run's verdict, so that nobody takes that for this run's."""
+    kept = set(map(_identity, inputs))
+    for output in outputs:
+        if output.kind not in (RESULT, PAGE) or not output.path.is_file() or _identity(output.path) in kept:
+            continue
+        with suppress(InputError, OSError):  # an unwritable place gets its own message
+            if output.kind is RESULT and "passed" in _result_keys(output.path):
+                with atomic(output.path) as draft:
+                    draft.write_text(json.dumps({"generator": SIGNATURE, "passed": False, "error": reason}, indent=2))
+            elif output.kind is PAGE and _is_page(output.path):
+                from edge.pages import write_page
+
+                write_page(output.path, "no_verdict.html", title="No verdict", reason=reason)

@@ -1,0 +1,240 @@
+"""The gate's verdicts, on the real outputs of the bundled int8 .pte with one subtle fault at a time."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from edge import ctc, metrics
+from edge.comparison import is_sure
+from edge.contract import ALPHANUMERIC, PRINTABLE, Outputs
+from edge.data.datasets import stacked
+from edge.gate import judge
+from edge.outputs import reference_path
+from edge.reference import Reference, read_reference
+from edge.runtimes import open_model
+from tests.helpers import RELEASED, assert_refused, write_numbers
+
+
+@pytest.fixture(scope="module")
+def real(bundled):
+    """The embedded samples, the server's outputs and the artifact's, and a function that judges changed ones."""
+    runtime, reference = open_model(bundled[".pte"]), read_reference(reference_path(bundled[".pte"]))
+    samples = [sample for batch, _ in reference.batches() for sample in batch]
+    server = Outputs(*map(np.concatenate, zip(*(outputs for _, outputs in reference.batches()), strict=True)))
+    artifact = runtime.run(stacked(samples))
+
+    def verdict(sr=artifact.sr, logits=artifact.logits, chosen=slice(None), precision="int8", **options):
+        kept = np.arange(len(samples))[chosen]
+        batch = [samples[i] for i in kept], Outputs(server.sr[kept], server.logits[kept])
+        metadata = replace(runtime.metadata, precision=precision)
+        return judge(
+            Reference(reference.origin, lambda: iter([batch])),
+            metadata,
+            lambda images: Outputs(sr[kept[: len(images)]], logits[kept[: len(images)]]),
+            **options,
+        )
+
+    return server, artifact, verdict
+
+
+def missed(verdict):
+    return verdict.outcome, [row.name for row in verdict.criteria if not row.passed]
+
+
+def test_the_true_outputs_pass(real):
+    assert missed(real[2]()) == ("passed", [])
+
+
+def test_one_wrong_pixel_fails_the_largest_error_alone(real):
+    _, artifact, verdict = real
+    sr = artifact.sr.copy()
+    sr[7, 0, 31, 127] += 0.3
+    assert missed(verdict(sr=sr)) == ("failed", ["largest SR error"])
+
+
+def test_an_image_five_levels_too_bright_fails_the_psnr_alone(real):
+    _, artifact, verdict = real
+    assert missed(verdict(sr=artifact.sr + 5 / 255)) == ("failed", ["SR PSNR dB"])
+
+
+def test_a_wrong_scale_that_changes_no_text_fails_the_logit_error_alone(real):
+    _, artifact, verdict = real
+    assert missed(verdict(logits=artifact.logits * 0.92)) == ("failed", ["logit error"])
+
+
+def with_stray_stop(logits, samples):
+    """One logit of 2,500 is wrong in each of these samples: just enough to end its text with a full stop."""
+    logits = logits.copy()
+    logits[samples, -1, PRINTABLE.index(".") + 1] = logits[samples, -1].max(-1) + 0.1
+    return logits
+
+
+def test_a_stray_character_in_one_sure_text_of_thirty_fails_the_sure_texts(real):
+    server, artifact, verdict = real
+    outcome, names = missed(
+        verdict(logits=with_stray_stop(artifact.logits, np.flatnonzero(is_sure(server.logits))[::30]))
+    )
+    assert (outcome, "changed texts where sure" in names, "logit error" in names) == ("failed", True, False)
+
+
+def test_a_stray_character_only_where_the_server_is_unsure_fails_the_accuracy_alone(real):
+    server, artifact, verdict = real
+    logits = with_stray_stop(artifact.logits, np.flatnonzero(~is_sure(server.logits)))
+    assert missed(verdict(logits=logits)) == ("failed", ["points of accuracy lost"])
+
+
+def test_a_floor_on_accuracy(real):
+    verdict = real[2]
+    accuracy = verdict().errors.accuracy
+    assert missed(verdict(min_accuracy=accuracy)) == ("passed", [])
+    assert missed(verdict(min_accuracy=accuracy + 0.01)) == ("failed", ["accuracy"])
+
+
+def test_a_raised_blank_fails_where_the_server_is_sure_and_never_passes_where_it_is_not(real):
+    server, artifact, verdict = real
+    logits = artifact.logits + 3.5 * (np.arange(artifact.logits.shape[2]) == 0)
+    assert verdict(logits=logits).outcome == "failed"
+    unsure = verdict(logits=logits, chosen=~is_sure(server.logits))
+    assert (unsure.outcome, unsure.passed, unsure.samples > 32) == ("inconclusive", False, True)
+    assert "--data" in unsure.missing_evidence[0]
+
+
+def test_a_correct_file_misses_no_limit_where_the_server_is_unsure(real):
+    server, _, verdict = real
+    assert missed(verdict(chosen=~is_sure(server.logits))) == ("inconclusive", ["samples that the server is sure of"])
+
+
+def test_few_samples_are_inconclusive_in_any_precision_unless_grossly_wrong(real):
+    server, artifact, verdict = real
+    for precision in "int8", "fp16", "fp32":
+        assert verdict(*server, chosen=slice(31), precision=precision).outcome == "inconclusive"
+        assert verdict(*server, chosen=slice(32), precision=precision).outcome == "passed"
+    assert verdict(logits=artifact.logits * 0, chosen=slice(4)).outcome == "failed"
+
+
+def test_one_image_repeated_is_one_sample(real):
+    verdict = real[2](chosen=[3] * 100)
+    assert (verdict.outcome, verdict.samples, verdict.left_out) == ("inconclusive", 1, 99)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 7))
+def test_the_margin_is_the_least_rise_of_one_logit_that_changes_the_text(seed, steps):
+    logits = np.random.default_rng(seed).normal(size=(1, steps, 3))
+    [(text, _)], rises = ctc.decode(logits, "ab"), []
+    for step, index in np.ndindex(steps, 3):
+        changed = logits.copy()
+        changed[0, step, index] = 99
+        if ctc.decode(changed, "ab")[0].text != text:
+            rises.append(logits[0, step].max() - logits[0, step, index])
+    assert ctc.text_margin(logits)[0] == pytest.approx(min(rises))
+
+
+@given(st.integers(1, 60), st.floats(0.1, 5))
+def test_sureness_does_not_depend_on_the_length(length, clarity):
+    logits = clarity * np.eye(3)[[1, 0, 2, 0] * length][None]
+    assert ctc.text_margin(logits)[0] == pytest.approx(clarity)
+
+
+@pytest.mark.parametrize(
+    ("label", "alphabet", "expected"),
+    [
+        ("2.12", PRINTABLE, "2.12"),
+        ("Don't", PRINTABLE, "Don't"),
+        ("Don't go", ALPHANUMERIC, "dontgo"),
+        ("a b", "ab ", "a b"),
+        ("中文", ALPHANUMERIC, "中文"),
+        ("?", ALPHANUMERIC, "?"),
+    ],
+)
+def test_accuracy_is_exact_text_as_far_as_the_alphabet_goes(label, alphabet, expected):
+    assert metrics.expected_text(label, alphabet) == expected
+
+
+def test_a_missing_decimal_point_is_a_wrong_reading(command, bundled, tmp_path):
+    labels = write_numbers(tmp_path / "numbers", 40) / "labels.tsv"
+    arguments = ["edge.parity", bundled[".onnx"], "--data", "numbers", "--min-accuracy", 80, "--json", "r.json"]
+    assert command(*arguments).status == 0
+    labels.write_text("".join(f"{line[:-2]}.{line[-2:]}\n" for line in labels.read_text().splitlines()))
+    assert command(*arguments).status == 1
+    [checked] = json.loads((tmp_path / "r.json").read_text())["artifacts"]
+    assert checked["verdict"]["criteria"][-1] == {
+        "name": "accuracy",
+        "value": 0,
+        "bound": "at least",
+        "limit": 0.8,
+        "passed": False,
+    }
+    labels.unlink()
+    assert "--min-accuracy needs them" in command(*arguments).out
+    assert command(*arguments[:4], "--min-accuracy", 0.8).status == 2
+
+
+@pytest.mark.parametrize("case", ["one sample", "noise", "missing images"])
+def test_the_command_says_inconclusive_and_what_to_give(command, bundled, tmp_path, case):
+    folder = write_numbers(tmp_path / "numbers", 40)
+    for number in range(1, 40):
+        if case == "noise":
+            noise = np.random.default_rng(number).integers(0, 256, (16, 64, 3), np.uint8)
+            Image.fromarray(noise).save(folder / f"{number}.png")
+        elif case == "missing images":
+            (folder / f"{number}.png").unlink()
+    options = ["--samples", 1] if case == "one sample" else ["--data", folder]
+    result = command("edge.parity", bundled[".onnx"], *options, "--json", "r.json", "--html", "r.html")
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (result.status, report["passed"], report["outcome"]) == (1, False, "inconclusive")
+    for view in result.out, (tmp_path / "r.html").read_text():
+        assert all(words in view for words in ("Parity is INCONCLUSIVE", "Give ", "at least 32", "at most 0.2"))
+
+
+def test_a_model_for_other_texts_is_calibrated_and_judged_on_its_own_images(command, tmp_path, monkeypatch):
+    model, numbers = RELEASED / "digits.pth", write_numbers(tmp_path / "numbers", 90)
+    judged = []
+    monkeypatch.setattr("converters.fallback.simulate", spy_on_samples(judged))
+    assert command("converters.onnx", model, "--data", numbers, "--output", "m.onnx", "--json", "r.json").status == 0
+    verdict = json.loads((tmp_path / "r.json").read_text())["parity"]["verdict"]
+    assert (verdict["samples"], verdict["left_out"], verdict["reference"]["data"]) == (45, 45, "from numbers")
+    calibrated = set(open_model("m.onnx").metadata.calibration.split())
+    verified = {s.digest for batch, _ in read_reference(tmp_path / "m.onnx.reference.npz").batches() for s in batch}
+    assert (len(calibrated), len(verified), calibrated & verified) == (45, 45, set())
+    assert set(judged) == calibrated  # the choice of float layers never saw the samples that verify it
+    assert command("converters.diagnose", model, "--data", numbers, "--artifact", "m.onnx").status == 0
+
+    result = command("converters.onnx", model, "--data", numbers, "--calibration", numbers, "--output", "n.onnx")
+    assert_refused(result, "inconclusive", "--data", "--no-verify", status=1)
+    assert "90 more are left out" in result.out
+    assert not (tmp_path / "n.onnx").exists()
+
+
+def spy_on_samples(digests):
+    from converters.simulation import simulate
+
+    def spy(model, metadata, reference):
+        digests.extend(sample.digest for batch, _ in reference.batches() for sample in batch)
+        return simulate(model, metadata, reference)
+
+    return spy
+
+
+@pytest.mark.parametrize(
+    "slip", [["--samples", 1], ["--data", "nowhere"], ["--samples", "many"], ["--reference", RELEASED / "digits.npz"]]
+)
+def test_no_run_leaves_an_earlier_pass_behind(command, bundled, tmp_path, slip):
+    arguments = [bundled[".onnx"], "--json", "r.json", "--html", "r.html"]
+    assert command("edge.parity", "--samples", 64, *arguments).status == 0
+    assert "Parity passed" in (tmp_path / "r.html").read_text()
+    assert command("edge.parity", *slip, *arguments).status in (1, 2)
+    assert json.loads((tmp_path / "r.json").read_text())["passed"] is False
+    assert "Parity passed" not in (tmp_path / "r.html").read_text()
+
+
+def test_a_run_that_is_killed_has_already_withdrawn_the_earlier_pass(command, bundled, tmp_path, monkeypatch):
+    (tmp_path / "r.json").write_text('{"passed": true}')
+    seen = []
+    monkeypatch.setattr("edge.report.check_file", lambda *_: seen.append((tmp_path / "r.json").read_text()) or 1 / 0)
+    assert command("edge.parity", bundled[".onnx"], "--json", "r.json").status == 3
+    assert json.loads(seen[0])["passed"] is False
