@@ -18,10 +18,10 @@ def main(args: argparse.Namespace) -> object:
     from android_bench.benchmark import Settings, Subject, measure
     from edge.measurement import Benchmark, read_baseline
     from edge.report import Report, check_for_apps
-    from edge.runtimes import artifacts_in, open_model
+    from edge.runtimes import find_artifacts, open_model
     from edge.server import Server, source_of
 
-    artifacts = args.artifacts or artifacts_in(Path("artifacts"), [".pte"])
+    artifacts = find_artifacts(args.artifacts, [".pte"])
     if others := [path for path in artifacts if path.suffix.lower() != ".pte"]:
         raise InputError(
             f"{others[0]} is not a .pte, the one format that the runner takes. `python -m edge.bench` times others on "

@@ -14,7 +14,7 @@ from android_bench.build import launcher, runner_folder
 from android_bench.device import cores_by_speed, fixed_performance, identify, read_heat, wait_to_cool
 from android_bench.workspace import Workspace, cleaned, content_name
 from edge.contract import Metadata
-from edge.data.datasets import stacked
+from edge.data.samples import stacked
 from edge.errors import InputError
 from edge.measurement import Measurement
 from edge.reference import Reference

@@ -21,8 +21,8 @@ from converters.rewrites import rewritten
 from converters.simulation import multiply_accumulates
 from converters.targets import target_named
 from converters.targets.xnnpack import delegated
-from edge.data.datasets import Entry, stacked
 from edge.data.embedded import embedded_samples
+from edge.data.samples import Entry, stacked
 from edge.errors import CheckFailed
 from edge.files import size_bytes
 from edge.models.pipeline import Pipeline

@@ -19,8 +19,8 @@ from android_bench import exchange
 from android_bench.build import launcher, runner_folder
 from edge import ctc, metrics
 from edge.contract import LR_SIZE
-from edge.data.datasets import Entry
 from edge.data.images import fit, open_image, to_float
+from edge.data.samples import Entry
 from edge.errors import InputError
 from edge.runtimes.onnx import open_session
 from edge.terminal import track

@@ -14,8 +14,8 @@ from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
 from executorch.extension.pybindings import portable_lib
 from rich.table import Table
 
-from edge.data.datasets import stacked
 from edge.data.embedded import embedded_samples
+from edge.data.samples import stacked
 from edge.errors import InputError
 from edge.runtimes import format_of, open_model
 from edge.terminal import show

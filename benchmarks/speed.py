@@ -20,9 +20,10 @@ def main(args: argparse.Namespace) -> object:
 
         return {"operators": profile(args.profile, args.threads[0])}
     from benchmarks.comparison import compare, paper_tables
-    from edge.data.datasets import open_data, spread
+    from edge.data.datasets import open_data
+    from edge.data.samples import sample_evenly
 
-    entries = list(spread(open_data(args.data), None)) if args.data else []
+    entries = list(sample_evenly(open_data(args.data), None)) if args.data else []
     results: dict[str, object] = {}
     with tempfile.TemporaryDirectory() as name:
         for part in args.parts:

@@ -14,8 +14,9 @@ from rich.table import Table
 
 from edge import cli
 from edge.comparison import Errors, SampleErrors, compare
-from edge.data.datasets import decode, open_data
+from edge.data.datasets import open_data
 from edge.data.embedded import embedded_samples
+from edge.data.samples import load_samples
 from edge.gate import MIN_SAMPLES, TOLERANCES, Tolerance, numeric_criteria, text_criteria
 from edge.outputs import reference_path
 from edge.reference import Reference, live, read_reference
@@ -61,7 +62,9 @@ def worst_figures(sets: list[list[SampleErrors]], tolerance: Tolerance) -> dict[
 def main(args: argparse.Namespace) -> object:
     sets = [embedded_samples("verification")]
     for entries in (entries for path in args.data for entries in open_data(path).values()):
-        sets.append(list(decode((entries[i] for i in sorted(validation_indices(len(entries), Plan.validation))), [])))
+        sets.append(
+            list(load_samples((entries[i] for i in sorted(validation_indices(len(entries), Plan.validation))), []))
+        )
     references: dict[str, list[Reference]] = {}
     results = {}
     for path in track(args.artifacts, "Comparing"):

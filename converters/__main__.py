@@ -7,7 +7,7 @@ example:
 import argparse
 from pathlib import Path
 
-from converters.command import DEFAULT_FOLDER, PRECISIONS, add_output_options, artifact_path, job_from, parser
+from converters.command import PRECISIONS, add_output_options, artifact_path, job_from, parser
 from edge import cli, outputs
 
 
@@ -42,5 +42,5 @@ def main(args: argparse.Namespace) -> object:
 if __name__ == "__main__":
     command = parser("converters", __doc__)
     add_output_options(command, "the folder to write to (default: %(default)s)")
-    command.set_defaults(output=DEFAULT_FOLDER)
+    command.set_defaults(output=outputs.DEFAULT_FOLDER)
     cli.run(command, main, outputs_of)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from edge.data.datasets import Sample, in_batches, stacked
+from edge.data.samples import Sample, in_batches, stacked
 from edge.terminal import track
 
 WATCHED = (nn.Conv2d, nn.Linear, nn.ReLU, nn.LeakyReLU, nn.ELU)

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 # The first of each is its default.
 PRECISIONS = {"executorch": ("int8", "fp32"), "coreml": ("fp16", "int8", "fp32"), "onnx": ("int8", "fp32")}
 SUFFIXES = {"executorch": ".pte", "coreml": ".mlpackage", "onnx": ".onnx"}
-DEFAULT_FOLDER = Path("artifacts")
 
 
 def parser(name: str, description: str | None) -> argparse.ArgumentParser:
@@ -48,7 +47,7 @@ def job_from(args: argparse.Namespace) -> "Job":
 
 def run_converter(name: str, description: str | None) -> NoReturn:
     def output_of(args: argparse.Namespace) -> Path:
-        return args.output or artifact_path(args.checkpoint, name, args.precision, DEFAULT_FOLDER)
+        return args.output or artifact_path(args.checkpoint, name, args.precision, outputs.DEFAULT_FOLDER)
 
     def main(args: argparse.Namespace) -> object:
         if (output := output_of(args)).suffix != SUFFIXES[name]:

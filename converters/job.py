@@ -13,8 +13,9 @@ from converters.calibration import Ranges, calibrate
 from converters.targets import Target
 from edge.checkpoints import load
 from edge.contract import Metadata
-from edge.data.datasets import Sample, decode, open_data, spread
+from edge.data.datasets import open_data
 from edge.data.embedded import embedded_samples
+from edge.data.samples import Sample, load_samples, sample_evenly
 from edge.errors import InputError
 from edge.models.pipeline import Pipeline
 from edge.reference import Reference, live
@@ -50,7 +51,7 @@ class Job:
         return open_model(self.model)
 
     def read_samples(self, data: Path, limit: int) -> list[Sample]:
-        samples = list(decode(spread(open_data(data), limit), self.unreadable))
+        samples = list(load_samples(sample_evenly(open_data(data), limit), self.unreadable))
         if not samples:
             raise InputError(f"none of the images in {data} can be read.")
         return samples

@@ -10,15 +10,16 @@ from pathlib import Path
 
 from edge import cli
 from edge.errors import InputError
+from edge.outputs import DEFAULT_FOLDER
 
 
 def main(args: argparse.Namespace) -> object:
     from edge.measurement import Benchmark, read_baseline
-    from edge.runtimes import FORMATS, format_of
+    from edge.runtimes import artifacts_in, find_artifacts, format_of
     from edge.stopwatch import measure
     from edge.terminal import say, track
 
-    models = args.models or [None, *sorted(path for path in Path("artifacts").glob("[!.]*") if path.suffix in FORMATS)]
+    models: list[Path | None] = [*find_artifacts(args.models)] if args.models else [None, *artifacts_in(DEFAULT_FOLDER)]
     if sys.platform != "darwin" and (packages := [path for path in models if format_of(path) == "coreml"]):
         reason = f"{packages[0]} needs a Mac to be timed: our interpreter's speed says nothing of Core ML's."
         if len(packages) == len(models):

@@ -13,11 +13,14 @@ class Chart:
     x_label: str
     series: dict[str, list[Point]]
     logarithmic: bool = False
+    y_range: tuple[float, float] | None = None  # by default, that of the points
 
     def _finite(self, points: list[Point]) -> list[Point]:
         return [(x, math.log10(max(y, 1e-9)) if self.logarithmic else y) for x, y in points if math.isfinite(y)]
 
     def _span(self, axis: int) -> Point:
+        if axis and self.y_range:
+            return self.y_range
         values = [point[axis] for points in self.series.values() for point in self._finite(points)] or [0]
         low, high = min(values), max(values)
         return (low, high) if high > low else (low - 0.5, high + 0.5)

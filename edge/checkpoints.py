@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from edge import upstream
-from edge.contract import ASSETS
+from edge.contract import ASSETS, check_version
+from edge.data.text_files import read_alphabet
 from edge.errors import InputError
 from edge.files import atomic
 from edge.input_range import default_input_range
@@ -14,12 +15,12 @@ from edge.models.architectures import build_sr
 from edge.models.crnn import CRNN, CrnnConfig
 from edge.models.pipeline import Pipeline
 from edge.terminal import say
-from edge.weights import fill, read_torch_file, state_dict_in
+from edge.torch_files import read_torch_file
+from edge.weights import build_with_weights, check_limits, reading_configuration, state_dict_in
 
 BUNDLED = ASSETS / "mobile.pth"
 FORMAT = "estisr-edge checkpoint"
 VERSION = 1
-MAX_DEPTH, MAX_WIDTH = 64, 2048
 
 
 def pack(model: Pipeline, dtype: torch.dtype = torch.float32) -> dict[str, Any]:
@@ -35,21 +36,16 @@ def is_ours(content: dict[str, Any]) -> bool:
 
 
 def unpack(content: dict[str, Any], path: Path) -> Pipeline:
-    if content.get("version") != VERSION:
-        raise InputError(
-            f"{path} is in checkpoint format {content.get('version')}, not {VERSION}. Upgrade estisr-edge."
-        )
-    try:
-        for name, value in [*content["sr"].items(), *content["recognizer"].items()]:
-            limit = MAX_DEPTH if name in ("layers", "blocks", "stages", "expansion", "stem_kernel") else MAX_WIDTH
-            if not isinstance(value, str) and (torch.tensor(value) > limit).any():
-                raise ValueError(f"{name} is over the limit of {limit}")
+    check_version(path, "checkpoint", content.get("version"), VERSION)
+
+    def build() -> Pipeline:
         recognizer = CRNN(CrnnConfig(**content["recognizer"]), len(content["alphabet"]) + 1)
-        model = Pipeline(build_sr(**content["sr"]), recognizer, content["alphabet"], content["input_range"])
-        fill(model, content["weights"], path)
-    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError, ZeroDivisionError) as error:
-        raise InputError(f"{path} has a damaged configuration ({error}). Save it again with edge.save.") from error
-    return model.eval()
+        return Pipeline(build_sr(**content["sr"]), recognizer, content["alphabet"], content["input_range"])
+
+    with reading_configuration(path):
+        check_limits(content["sr"])
+        check_limits(content["recognizer"])
+        return build_with_weights(build, content["weights"], path).eval()
 
 
 def save(model: Pipeline, path: str | Path, dtype: torch.dtype = torch.float32) -> None:
@@ -89,7 +85,7 @@ def load(
     path: str | Path | None = None,
     recognizer: str | Path | None = None,
     *,
-    alphabet: str | None = None,
+    alphabet: str | Path | None = None,
     input_range: str | None = None,
     align_corners: bool | None = None,
 ) -> Pipeline:
@@ -97,7 +93,7 @@ def load(
 
     >>> load("tsrn.pth", recognizer="crnn.pth", input_range="signed")
     """
-    path = Path(path or BUNDLED)
+    path, alphabet = Path(path or BUNDLED), read_alphabet(alphabet) if isinstance(alphabet, Path) else alphabet
     content = read_torch_file(path)
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         if not is_ours(content):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from edge.data.text_files import read_alphabet
 from edge.errors import ExitStatus, InputError, explain
 from edge.files import atomic
 from edge.outputs import PAGE, REFERENCE, RESULT, SIGNATURE, Output, check_outputs, withdraw_verdicts
@@ -33,7 +34,9 @@ def add_checkpoint_options(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("checkpoint options")
     group.add_argument("--recognizer", type=Path, metavar="FILE", help="a CRNN file (default: the checkpoint's own)")
     group.add_argument(
-        "--alphabet", metavar="CHARS", help="that CRNN's characters, without the blank (default: 0-9a-z)"
+        "--alphabet",
+        metavar="CHARS",
+        help="that CRNN's characters without the blank, or a file that has one on each line (default: 0-9a-z)",
     )
     group.add_argument(
         "--input-range",
@@ -201,6 +204,8 @@ def run(
             withdraw_verdicts(outputs, inputs, "the last run did not finish")
             check_outputs(outputs, inputs)
             refuse_missing_inputs(inputs)
+            if getattr(args, "alphabet", None):
+                args.alphabet = read_alphabet(args.alphabet)
             result = work(args)
             if args.json:
                 with atomic(args.json) as draft:

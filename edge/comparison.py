@@ -8,7 +8,7 @@ import numpy as np
 
 from edge import ctc, metrics
 from edge.contract import Outputs
-from edge.data.datasets import Sample, stacked
+from edge.data.samples import Sample, stacked
 
 # The server is sure of a text when, at every step, each class that would change it is this far behind in logits.
 SURE_MARGIN = 1.0

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from edge.errors import InputError
+from edge.errors import DamagedArtifact, InputError
 
 LR_SIZE = (16, 64)  # height, width
 SR_SIZE = (32, 128)
@@ -18,7 +18,7 @@ ALPHANUMERIC = string.digits + string.ascii_lowercase
 PRINTABLE = string.digits + string.ascii_letters + string.punctuation
 
 ASSETS = Path(__file__).parent / "assets"
-ARTIFACT_VERSION = "1"
+ARTIFACT_VERSION = 1
 
 
 Record = TypeVar("Record")
@@ -27,6 +27,12 @@ Record = TypeVar("Record")
 def from_known_fields(record: type[Record], stored: Mapping[str, Any]) -> Record:
     """A dataclass from stored values. A field that the file lacks has its default; one that we lack is passed over."""
     return record(**{field.name: stored[field.name] for field in fields(record) if field.name in stored})  # type: ignore[arg-type]
+
+
+def check_version(path: Path, kind: str, stored: object, newest: int) -> None:
+    """Refuse a file from a later release. Every earlier version opens."""
+    if str(stored) not in map(str, range(1, newest + 1)):
+        raise InputError(f"{path} is in {kind} format {stored}, and we read up to {newest}. Upgrade estisr-edge.")
 
 
 class Outputs(NamedTuple):
@@ -52,14 +58,13 @@ class Metadata:
     versions: str  # tool -> version, as JSON
     calibration: str = ""  # the calibration samples' digests, so that no check uses those samples
     float_layers: str = ""  # the layers of an int8 artifact that parity kept in float
-    format_version: str = ARTIFACT_VERSION
+    format_version: str = str(ARTIFACT_VERSION)
 
     @classmethod
     def read(cls, stored: Mapping[str, str], path: Path) -> "Metadata":
-        if (version := stored.get("format_version", ARTIFACT_VERSION)) != ARTIFACT_VERSION:
-            raise InputError(f"{path} is in artifact format {version}, not {ARTIFACT_VERSION}. Upgrade estisr-edge.")
+        check_version(path, "artifact", stored.get("format_version", 1), ARTIFACT_VERSION)
         if missing := [field.name for field in fields(cls) if field.name not in stored and field.default is MISSING]:
-            raise ValueError(f"it lacks the metadata {missing[0]!r}")
+            raise DamagedArtifact(path, f"it lacks the metadata {missing[0]!r}")
         if stored["precision"] not in ("fp32", "fp16", "int8"):
-            raise ValueError(f"it has the unknown precision {stored['precision']!r}")
+            raise DamagedArtifact(path, f"it has the unknown precision {stored['precision']!r}")
         return from_known_fields(cls, stored)

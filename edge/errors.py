@@ -2,6 +2,7 @@
 
 import errno
 import traceback
+from collections.abc import Sequence
 from enum import IntEnum
 from pathlib import Path
 
@@ -15,6 +16,12 @@ class ExitStatus(IntEnum):
 
 class InputError(Exception):
     """Bad input or a missing tool. The message names the cause and the remedy; commands exit with 2."""
+
+
+class DamagedArtifact(InputError):
+    def __init__(self, path: Path, cause: object) -> None:
+        reason = (str(cause).strip().splitlines() or [type(cause).__name__])[0][:200]
+        super().__init__(f"{path} is truncated, damaged or edited ({reason}). Copy or convert it again.")
 
 
 class CheckFailed(Exception):
@@ -47,3 +54,8 @@ def explain(error: Exception) -> tuple[str, ExitStatus]:
         f"{place.lineno}). Please report it, with the output of --verbose.",
         ExitStatus.INTERNAL_ERROR,
     )
+
+
+def some_of(items: Sequence[object], count: int = 3) -> str:
+    """The first few, for a message that has to stay one line."""
+    return ", ".join(map(str, items[:count])) + f" and {len(items) - count} more" * (len(items) > count)

@@ -7,8 +7,8 @@ import numpy as np
 from rich.table import Table
 
 from edge import ctc, metrics
-from edge.data.datasets import Entry, Sample, decode, in_batches, stacked
 from edge.data.images import to_float
+from edge.data.samples import Entry, Sample, in_batches, load_samples, stacked
 from edge.errors import InputError
 from edge.runtimes import Runtime
 from edge.terminal import cell, track
@@ -19,6 +19,7 @@ class Scores:
     """None stands where the data has no labels or no HR images."""
 
     samples: int
+    labelled_samples: int
     accuracy: float | None
     exact_accuracy: float | None  # with case and punctuation
     psnr: float | None
@@ -33,10 +34,12 @@ class Evaluation:
     unreadable: list[str]
 
     def table(self) -> Table:
-        table = Table("split", "samples", "accuracy", "with case, punctuation", "PSNR dB", "SSIM", caption=self.engine)
+        table = Table(
+            "split", "samples", "labelled", "accuracy", "with case, punctuation", "PSNR dB", "SSIM", caption=self.engine
+        )
         for name, s in [*self.splits.items(), ("average", self.average)]:
             figures = cell(s.accuracy, ".2%"), cell(s.exact_accuracy, ".2%"), cell(s.psnr, ".2f"), cell(s.ssim, ".4f")
-            table.add_row(name, str(s.samples), *figures)
+            table.add_row(name, str(s.samples), str(s.labelled_samples), *figures)
         return table
 
 
@@ -64,24 +67,31 @@ def score(runtime: Runtime, samples: Iterable[Sample]) -> Scores:
             similarities.extend(metrics.ssim(sr, hr).tolist())
     # The error is pooled over the split before the logarithm, so that PSNR does not depend on a batch size.
     psnr = metrics.psnr_db(float(np.mean(errors))) if errors else None
-    return Scores(count, _mean(correct), _mean(exact), psnr, _mean(similarities))
+    return Scores(count, len(correct), _mean(correct), _mean(exact), psnr, _mean(similarities))
 
 
 def average(scores: Sequence[Scores]) -> Scores:
     """Weighted by the splits' sizes, as the papers' averages are."""
 
-    def weighted(field: str) -> float | None:
-        known = [(getattr(split, field), split.samples) for split in scores if getattr(split, field) is not None]
+    def weighted(field: str, count: str) -> float | None:
+        known = [
+            (getattr(split, field), getattr(split, count)) for split in scores if getattr(split, field) is not None
+        ]
         return sum(value * size for value, size in known) / sum(size for _, size in known) if known else None
 
-    return Scores(sum(s.samples for s in scores), *map(weighted, ("accuracy", "exact_accuracy", "psnr", "ssim")))
+    return Scores(
+        sum(split.samples for split in scores),
+        sum(split.labelled_samples for split in scores),
+        *(weighted(field, "labelled_samples") for field in ("accuracy", "exact_accuracy")),
+        *(weighted(field, "samples") for field in ("psnr", "ssim")),
+    )
 
 
 def evaluate(runtime: Runtime, splits: dict[str, Sequence[Entry]]) -> Evaluation:
-    if all(entries[0].label is None and entries[0].hr is None for entries in splits.values()):
+    if all(entry.label is None and entry.hr is None for entries in splits.values() for entry in entries):
         raise InputError(
             "the data has no labels and no HR images to score against. Add a label file, or use edge.read."
         )
     unreadable: list[str] = []
-    scores = {name: score(runtime, decode(track(entries, name), unreadable)) for name, entries in splits.items()}
+    scores = {name: score(runtime, load_samples(track(entries, name), unreadable)) for name, entries in splits.items()}
     return Evaluation(runtime.engine, scores, average(list(scores.values())), unreadable)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from edge import ctc, metrics
-from edge.data.datasets import stacked
 from edge.data.embedded import embedded_samples
+from edge.data.samples import stacked
 from edge.errors import InputError
 from edge.models.architectures import build_sr
 from edge.models.crnn import CRNN

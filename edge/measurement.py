@@ -112,7 +112,7 @@ def read_baseline(path: Path) -> Baseline:
             )
             for row in json.loads(path.read_bytes())["results"]
         }
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not what a benchmark's --json writes, so it cannot be the baseline.") from error
 
 

@@ -19,7 +19,8 @@ def comparable(text: str, alphabet: str) -> str:
 
 
 def is_correct(text: str, label: str, alphabet: str) -> bool:
-    return comparable(text, alphabet) == comparable(label, alphabet)
+    """A label in a script that the alphabet lacks is never read rightly, not even by reading nothing."""
+    return comparable(text, alphabet) == (comparable(label, alphabet) or normalized(label))
 
 
 def is_exact(text: str, label: str) -> bool:

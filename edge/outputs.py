@@ -10,6 +10,7 @@ from pathlib import Path
 from edge.errors import InputError
 from edge.files import atomic, check_writable
 
+DEFAULT_FOLDER = Path("artifacts")
 SIGNATURE = "estisr-edge"  # in the files that we write, where their format has room for it
 # Release 0.1.0 did not sign its results. Each has all the keys of one of these sets.
 UNSIGNED_RESULT_KEYS = [
@@ -69,21 +70,27 @@ def _program_bytes(artifact: Path) -> bytes:
     return b"".join(file.read_bytes() for file in files if file.is_file())
 
 
+def bears_our_marks(program: bytes) -> bool:
+    return b"pipeline_hash" in program or b"float_layers" in program or SIGNATURE.encode() in program[:64]
+
+
 def _is_artifact(path: Path) -> bool:
-    """Also one that is damaged or cut short, which its owner is told to convert again."""
-    content = _program_bytes(path)
-    if b"pipeline_hash" in content or SIGNATURE.encode() in content[:64]:
-        return True
-    return path.is_dir() and not content and (path / "Manifest.json").is_file()
+    """Also one that is too damaged to tell, since its owner is told to convert it again: its reference shows that."""
+    reference = reference_path(path)
+    return bears_our_marks(_program_bytes(path)) or (reference.is_file() and REFERENCE.is_ours(reference))
 
 
 def is_from_another_pipeline(artifact: Path, pipeline_hash: str) -> bool:
     content = _program_bytes(artifact)
-    return b"pipeline_hash" in content and pipeline_hash.encode() not in content
+    return bool(content) and pipeline_hash.encode() not in content
 
 
 RESULT = Kind("a --json result", lambda path: bool(_result_keys(path)))
 PAGE = Kind("a report page", _is_page)
+CURVES = Kind("a page of curves", _is_page)
+CHECKPOINT = Kind(
+    "a checkpoint", lambda path: re.match(rb"PK.*estisr-edge (checkpoint|guide)", _head(path), re.S) is not None
+)
 REFERENCE = Kind("a reference", lambda path: re.match(rb"PK.*estisr-edge reference", _head(path), re.S) is not None)
 ARTIFACT = Kind("an artifact", _is_artifact)
 SR_IMAGE = Kind("an SR image", lambda path: b"Software\0" + SIGNATURE.encode() in _head(path))

@@ -15,12 +15,12 @@ from edge.errors import InputError
 
 def main(args: argparse.Namespace) -> object:
     from edge.report import Report, check_file, describe_tf32
-    from edge.runtimes import FORMATS, artifacts_in, format_of
+    from edge.runtimes import FORMATS, find_artifacts, format_of
     from edge.server import Server, source_of
     from edge.terminal import say
 
     server = Server(args.reference, source_of(args.checkpoint, cli.checkpoint_options(args)), args.data, args.samples)
-    if others := [path for path in args.artifacts if format_of(path) == "torch"]:
+    if others := [path for path in args.artifacts if format_of(path) == "torch" and path.is_file()]:
         raise InputError(f"{others[0]} is not a {', '.join(FORMATS)} artifact. A checkpoint goes after --checkpoint.")
     if args.record:
         if args.artifacts or args.reference or args.html:
@@ -31,7 +31,7 @@ def main(args: argparse.Namespace) -> object:
             print(describe_tf32(origin))
         return argparse.Namespace(reference=origin, unreadable=server.unreadable)
     checked = []
-    for path in args.artifacts or artifacts_in(Path("artifacts")):
+    for path in find_artifacts(args.artifacts):
         say(f"Checking {path}")
         checked.append(check_file(path, server.reference_for, args.min_accuracy))
     report = Report(checked, server.unreadable)
@@ -43,7 +43,9 @@ def main(args: argparse.Namespace) -> object:
 
 if __name__ == "__main__":
     command = cli.parser("edge.parity", __doc__)
-    command.add_argument("artifacts", nargs="*", type=Path, metavar="ARTIFACT", help="default: all in artifacts/")
+    command.add_argument(
+        "artifacts", nargs="*", type=Path, metavar="ARTIFACT", help="or a folder of them (default: artifacts)"
+    )
     command.add_argument("--record", type=Path, metavar="FILE", help="store the server's outputs; check nothing")
     cli.add_server_options(command)
     cli.run(command, main)

@@ -5,18 +5,35 @@ example:
 """
 
 import argparse
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from edge import cli
 from edge.errors import InputError
 from edge.files import atomic
+from edge.outputs import SIGNATURE, SR_IMAGE, Output, check_outputs
+
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass
 class Readings:
     results: list[dict[str, object]] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
+
+
+def output_line(path: str, text: str, confidence: float) -> str:
+    """A row that a CSV reader splits rightly and that a spreadsheet does not run. The JSON has the exact strings."""
+    from edge.terminal import escape_controls
+
+    if path.lstrip().startswith((*FORMULA_STARTS, '"')):
+        path = f"./{path}"
+    if text.lstrip().startswith(FORMULA_STARTS) and not re.fullmatch(r"[+-][0-9.,]*%?", text):
+        text = f"'{text}"
+    elif text.startswith('"'):
+        text = '"' + text.replace('"', '""') + '"'
+    return f"{escape_controls(path)}\t{escape_controls(text)}\t{confidence:.4f}"
 
 
 def sr_paths(images: list[str], folder: Path) -> dict[str, Path]:
@@ -35,26 +52,32 @@ def sr_paths(images: list[str], folder: Path) -> dict[str, Path]:
 
 
 def main(args: argparse.Namespace) -> Readings:
+    from PIL.PngImagePlugin import PngInfo
+
     from edge import ctc
-    from edge.data.datasets import Entry, decode, in_batches, stacked
     from edge.data.images import images_in, to_picture
+    from edge.data.samples import Entry, in_batches, load_samples, stacked
     from edge.runtimes import default_threads, open_model
     from edge.terminal import track
 
     names = [str(p) for given in args.images for p in (images_in(Path(given)) if Path(given).is_dir() else [given])]
     if not names:
         raise InputError(f"there are no images in {', '.join(args.images)}.")
-    runtime = open_model(args.model, args.threads or default_threads(args.model), **cli.checkpoint_options(args))
     outputs = sr_paths(names, args.save_sr) if args.save_sr else {}
+    check_outputs([Output(path, SR_IMAGE, "--save-sr") for path in outputs.values()], [])
+    signature = PngInfo()
+    signature.add_text("Software", SIGNATURE)
+    runtime = open_model(args.model, args.threads or default_threads(args.model), **cli.checkpoint_options(args))
     result = Readings()
-    for batch in in_batches(decode((Entry(name, Path(name)) for name in track(names, "Reading")), result.unreadable)):
+    entries = (Entry(name, Path(name)) for name in track(names, "Reading"))
+    for batch in in_batches(load_samples(entries, result.unreadable)):
         sr, logits = runtime.run(stacked(batch))
         for index, (text, confidence) in enumerate(ctc.decode(logits, runtime.metadata.alphabet)):
             name = batch[index].name
             if outputs:
                 with atomic(outputs[name]) as draft:
-                    to_picture(sr[index]).save(draft)
-            print(f"{name}\t{text}\t{confidence:.4f}")
+                    to_picture(sr[index]).save(draft, pnginfo=signature)
+            print(output_line(name, text, confidence))
             result.results.append({"path": name, "text": text, "confidence": confidence})
     return result
 

@@ -1,36 +1,57 @@
 """Read word crops with any model."""
 
+import os
 from collections.abc import Iterable
-from itertools import islice
-from os import PathLike
+from functools import partial
 from typing import Any
 
 import numpy as np
-from PIL.Image import Image
 
 from edge import ctc
 from edge.contract import LR_SIZE
-from edge.data.images import Source, fit, open_image, to_float
-from edge.runtimes import open_model
+from edge.data.images import Source, fit, is_one_image, open_image, to_float
+from edge.data.samples import in_batches
+from edge.runtimes import Runtime, format_of, open_model
 
 
 class Reader:
-    """Reads with a checkpoint, an artifact or a loaded model; by default, with the bundled one.
+    """Reads word crops. It prints nothing, and may be used before and after a fork.
+
+    Args:
+        model: An artifact's or a checkpoint's path, or a loaded model. By default, the bundled one.
+        threads: How many to compute on. By default, the runtime chooses.
+        checkpoint_options: Those of `edge.load`.
 
     >>> [(text, confidence)] = Reader("artifacts/mobile-int8.pte").read(["crop.png"])
     """
 
     def __init__(self, model: Any = None, threads: int | None = None, **checkpoint_options: Any) -> None:
-        self.runtime = open_model(model, threads, **checkpoint_options)
+        self._has_own_threads = format_of(model) != "torch"
+        self._open = partial(open_model, os.path.abspath(model) if self._has_own_threads else model, threads)  # noqa: PTH100
+        self._runtimes = {os.getpid(): open_model(model, threads, **checkpoint_options)}
+
+    @property
+    def runtime(self) -> Runtime:
+        """A forked child opens an artifact again: the parent's would wait for threads that the child lacks."""
+        if self._has_own_threads and os.getpid() not in self._runtimes:
+            self._runtimes[os.getpid()] = self._open()
+        return next(reversed(self._runtimes.values()))
 
     def read(self, images: Iterable[Source] | Source) -> list[ctc.Reading]:
-        """A (text, confidence) for each path, encoded image, Pillow image or H x W (x C) array."""
-        is_single = isinstance(images, str | PathLike | bytes | Image | np.ndarray) and not (
-            isinstance(images, np.ndarray) and images.ndim == 4
-        )
-        sources: Any = [images] if is_single else images
-        crops = (fit(open_image(source), LR_SIZE) for source in sources)
-        readings = []
-        while batch := list(islice(crops, 64)):
-            readings += ctc.decode(self.runtime.run(to_float(np.stack(batch))).logits, self.runtime.metadata.alphabet)
-        return readings
+        """A (text, confidence) for each image.
+
+        Args:
+            images: One or many of: a path, an open binary file, encoded bytes, a Pillow image, an H x W (x C) array.
+
+        Raises:
+            InputError: An image cannot be read. The message gives its path or its index.
+        """
+        sources: Any = [images] if is_one_image(images) else images
+        crops = (fit(open_image(source, index=index), LR_SIZE) for index, source in enumerate(sources))
+        return [
+            reading
+            for batch in in_batches(crops)
+            for reading in ctc.decode(
+                self.runtime.run(to_float(np.stack(batch))).logits, self.runtime.metadata.alphabet
+            )
+        ]

@@ -5,7 +5,6 @@ import pickle
 import tempfile
 import weakref
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -13,16 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from edge.contract import LR_SIZE, SR_SIZE, Outputs, from_known_fields
-from edge.data.datasets import Sample, in_batches, stacked
+from edge.contract import LR_SIZE, SR_SIZE, Outputs, check_version, from_known_fields
+from edge.data.samples import Sample, in_batches, stacked
 from edge.errors import InputError
+from edge.file_types import file_type
+from edge.outputs import REFERENCE
 from edge.runtimes import Runtime
 
 FORMAT = "estisr-edge reference"
 VERSION = 1
-MAX_SAMPLES = 10_000  # in a file, where each takes about 60 kB
+MAX_SAMPLES = 10_000  # in a file
+SAMPLE_BYTES = 62_000
 MAX_BYTES = 4 << 30
 BATCH = 64
+HOW_TO_RECORD = "Record one on the server with `python -m edge.parity --record`."
 
 
 @dataclass(frozen=True)
@@ -111,29 +114,39 @@ def write_reference(reference: Reference, path: Path) -> None:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), images=images, sr=sr, logits=logits)
 
 
-def read_reference(path: Path, limit: int | None = None) -> Reference:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Record it on the server with `python -m edge.parity --record`.")
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        kind = file_type(file.read(256))
+    if kind not in ("a zip archive", "empty", None):
+        raise InputError(f"{path} is {kind}, not a reference. {HOW_TO_RECORD}")
     try:
         with path.open("rb") as opened, np.lib.npyio.NpzFile(opened) as file:
             if file.zip and sum(member.file_size for member in file.zip.infolist()) > MAX_BYTES:
                 raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB. Record fewer --samples.")
-            header = json.loads(file["header"].tobytes())
-            if header["version"] != VERSION:
-                raise InputError(
-                    f"{path} is in reference format {header['version']}, not {VERSION}. Upgrade estisr-edge."
-                )
-            origin, images, sr, logits = (
-                from_known_fields(Origin, header["origin"]),
-                file["images"],
-                file["sr"],
-                file["logits"],
-            )
+            if file.zip and file.zip.testzip():
+                raise zipfile.BadZipFile("a checksum is wrong")
+            return dict(file) if REFERENCE.is_ours(path) else {}
+    except InputError:
+        raise
+    except Exception as error:  # a damaged zip directory can raise anything
+        raise InputError(f"{path} is truncated or damaged ({error}). Copy or record it again.") from error
+
+
+def read_reference(path: Path, limit: int | None = None) -> Reference:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. {HOW_TO_RECORD}")
+    if not (arrays := _read_arrays(path)):
+        raise InputError(f"{path} is an archive of something else, not a reference. {HOW_TO_RECORD}")
+    try:
+        header = json.loads(arrays["header"].tobytes())
+        check_version(path, "reference", header["version"], VERSION)
+        origin = from_known_fields(Origin, header["origin"])
+        images, sr, logits = arrays["images"], arrays["sr"], arrays["logits"]
         if (images.shape, sr.shape, len(logits)) != ((len(sr), 3, *LR_SIZE), (len(sr), 3, *SR_SIZE), len(sr)):
             raise ValueError("its arrays do not fit each other")
         rows = zip(header["names"], images, header["labels"], strict=True)
         samples = [Sample(name, image, None, label) for name, image, label in rows][:limit]
-    except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is truncated, damaged or not a reference ({error}). Record it again.") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a whole reference ({error}). Record it again.") from error
     parts = [slice(start, min(start + BATCH, len(samples))) for start in range(0, len(samples), BATCH)]
     return Reference(origin, lambda: ((samples[part], Outputs(sr[part], logits[part])) for part in parts))

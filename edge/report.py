@@ -12,12 +12,12 @@ from rich.table import Table
 
 from edge.charts import Chart, by_percentile
 from edge.contract import Metadata, Outputs
+from edge.errors import DamagedArtifact
 from edge.files import size_bytes
 from edge.gate import Outcome, Verdict, judge
 from edge.pages import write_page
 from edge.reference import Origin, Reference
 from edge.runtimes import format_of, open_model
-from edge.runtimes.artifact import DamagedArtifact
 from edge.terminal import show, track
 
 COLUMNS = ("criterion", "figure", "limit", "")

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from edge.contract import Metadata
-from edge.data.datasets import Sample, decode, open_data, spread
+from edge.data.datasets import open_data
 from edge.data.embedded import embedded_samples
+from edge.data.samples import Sample, load_samples, sample_evenly
 from edge.errors import InputError
 from edge.files import atomic
 from edge.gate import judge
 from edge.outputs import reference_path
-from edge.reference import MAX_SAMPLES, Origin, Reference, live, read_reference, write_reference
+from edge.reference import MAX_SAMPLES, SAMPLE_BYTES, Origin, Reference, live, read_reference, write_reference
 from edge.runtimes import Runtime, format_of, open_model
 from edge.terminal import say, track
 
@@ -51,8 +52,11 @@ class Server:
             return embedded_samples("verification")[: self.samples]
         splits = open_data(self.data)
         total = sum(map(len, splits.values()))
-        entries = track(spread(splits, self.samples), "Running the server", min(total, self.samples or total))
-        return decode(entries, self.unreadable)
+        count = min(total, self.samples or total)
+        if (spool_mb := count * SAMPLE_BYTES / 1e6) > 500:
+            say(f"The server's outputs on {count:,} samples take {spool_mb:,.0f} MB in TMPDIR. --samples takes fewer.")
+        entries = track(sample_evenly(splits, self.samples), "Running the server", count)
+        return load_samples(entries, self.unreadable)
 
     def _live(self, source: dict[str, Any], server: Runtime | None = None) -> Reference:
         """Each model runs once, however many artifacts were made from it."""

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from edge.data.datasets import stacked
 from edge.data.embedded import embedded_samples
-from edge.errors import InputError
+from edge.data.samples import stacked
+from edge.errors import ExitStatus, InputError, explain
 from edge.measurement import Device, Measurement
 from edge.runtimes import open_model, runtime_module
 
@@ -65,20 +65,23 @@ def serve() -> None:
     """The fresh process: a request on stdin, and the figures or the error as the last line of stdout."""
     try:
         print("\n" + json.dumps(_measure_here(**json.load(sys.stdin))))
-    except InputError as error:
-        print("\n" + json.dumps({"error": str(error)}))
+    except Exception as error:
+        message, status = explain(error)
+        print("\n" + json.dumps({"error": message, "status": status}))
 
 
 def measure(path: Path | None, threads: int, runs: int, options: dict[str, Any]) -> Measurement:
     request = json.dumps({"path": path, "threads": threads, "runs": runs, "options": options}, default=str)
     program = f"import sys; sys.path[:] = {sys.path!r}; from edge.stopwatch import serve; serve()"
     done = subprocess.run(
-        [sys.executable, "-c", program], input=request, stdout=subprocess.PIPE, text=True, check=False
+        [sys.executable, "-c", program], input=request, capture_output=True, text=True, errors="replace", check=False
     )
+    sys.stderr.write(done.stderr)
     name = path.name if path else "bundled model"
     if done.returncode:
-        raise InputError(f"the process that timed {name} ended with status {done.returncode}. --verbose shows why.")
+        last_lines = " | ".join(done.stderr.strip().splitlines()[-4:])
+        raise RuntimeError(f"the process that timed {name} ended with status {done.returncode}: {last_lines}")
     figures = json.loads(done.stdout.splitlines()[-1])
     if "error" in figures:
-        raise InputError(figures["error"])
+        raise (InputError if figures["status"] == ExitStatus.BAD_INPUT else RuntimeError)(figures["error"])
     return Measurement(name, Device("this machine", platform.machine()), threads=threads, **figures)

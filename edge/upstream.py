@@ -6,10 +6,11 @@ from pathlib import Path
 from torch import Tensor
 
 from edge.contract import ALPHANUMERIC
-from edge.errors import InputError
+from edge.errors import InputError, some_of
 from edge.models.architectures import SrNetwork, build_sr
 from edge.models.crnn import CRNN, CrnnConfig
-from edge.weights import fill, is_zip
+from edge.torch_files import SUPPORTED, is_zip
+from edge.weights import VARIANT, build_with_weights, check_limits, reading_configuration
 
 Weights = dict[str, Tensor]
 
@@ -21,6 +22,7 @@ SIGNATURES = {
     "tsrn": r"block\d+\.gru1\.",
     "srresnet": r"block\d+\.prelu\.",
     "srcnn": r"conv3\.weight$",
+    "pipeline": r"recognizer\.cnn\.conv0\.",
 }
 # In the authors' files, and never used at inference. The STN only aligns the training pairs, except in an SRCNN.
 TRAINING_STN = [r"stn_head\.stn_(convnet|fc1|fc2)\..*", r"tps\.(inverse_kernel|padding_matrix|target_.*)"]
@@ -41,17 +43,26 @@ def recognize(weights: Weights, path: Path) -> str:
     kind = next((kind for kind, mark in SIGNATURES.items() if any(re.match(mark, name) for name in weights)), None)
     if kind == "text prior":
         raise InputError(f"{path} is a TATT or TPGSR model, which needs a text prior network. Those are not supported.")
-    if kind is None:
+    if kind == "pipeline":
         raise InputError(
-            f"{path} is not a checkpoint of ours, nor a TSRN, TBSRN, SRResNet, SRCNN or CRNN as its authors save it "
-            f"(its weights begin {', '.join(list(weights)[:3]) or 'nowhere'})."
+            f"{path} is a pipeline's bare weights, without its sizes. Store it with edge.save(model, path)."
+        )
+    if kind == "srcnn" and ("conv1.weight" not in weights or weights["conv1.weight"].shape[2:] != (9, 9)):
+        kind = None  # many a network calls its layers conv1 to conv3
+    if kind is None:
+        found = (
+            f"whose weights are called {some_of(list(weights))}" if weights else "with no weights in a place we know"
+        )
+        raise InputError(
+            f"{path} is not a checkpoint of ours, but another network's file, {found}. What can be loaded is "
+            f"{SUPPORTED}, under their authors' layer names."
         )
     return kind
 
 
 def _size(weights: Weights, name: str, axis: int, path: Path) -> int:
     if name not in weights or weights[name].ndim <= axis:
-        raise InputError(f"{path} lacks the weight {name}, or has it misshapen. Save the whole network again.")
+        raise InputError(f"{path} lacks the weight {name}, or has it misshapen, {VARIANT}.")
     return weights[name].shape[axis]
 
 
@@ -77,12 +88,14 @@ def load_sr(weights: Weights, path: Path, align_corners: bool | None) -> SrNetwo
         }
     if settings["mask"]:  # nothing reads the mask that such a network also predicts
         weights |= {name: weights[name][:3] for name in (f"{last}.weight", f"{last}.bias") if name in weights}
-    network = build_sr(kind, **settings)
-    names = {name: name for name in network.state_dict()}
-    for ours, theirs in renames.items():
-        names |= {name: re.sub(ours, theirs, name, count=1) for name in names if re.match(ours, name)}
-    fill(network, weights, path, names, DEAD_WEIGHTS[kind])
-    return network
+
+    def authors_name(name: str) -> str:
+        ours = next((pattern for pattern in renames if re.match(pattern, name)), None)
+        return re.sub(ours, renames[ours], name, count=1) if ours else name
+
+    with reading_configuration(path):
+        check_limits(settings)
+        return build_with_weights(lambda: build_sr(kind, **settings), weights, path, authors_name, DEAD_WEIGHTS[kind])
 
 
 def _sampler(weights: Weights, path: Path, align_corners: bool | None) -> dict[str, bool]:
@@ -102,9 +115,14 @@ def load_crnn(weights: Weights, path: Path, alphabet: str | None) -> tuple[CRNN,
         raise InputError(f"{path} is an SR network ({kind}). Give it as the checkpoint, and the CRNN as --recognizer.")
     classes, characters = _size(weights, "rnn.1.embedding.weight", 0, path), alphabet or ALPHANUMERIC
     if classes != len(characters) + 1:
+        remedy = (
+            "Check that --alphabet leaves the blank out, and has the space if the model reads one."
+            if alphabet
+            else "Give its characters, or its dictionary file, as --alphabet."
+        )
         raise InputError(
             f"{path} has {classes} classes, so a blank and {classes - 1} characters, but the "
-            f"{'given' if alphabet else 'default'} alphabet has {len(characters)}. Give its characters with --alphabet."
+            f"{'given' if alphabet else 'default'} alphabet has {len(characters)}. {remedy}"
         )
     if _size(weights, "cnn.conv0.weight", 1, path) != 1:
         raise InputError(f"{path}: cnn.conv0.weight takes colour, but the standard CRNN takes one grey channel.")
@@ -112,6 +130,5 @@ def load_crnn(weights: Weights, path: Path, alphabet: str | None) -> tuple[CRNN,
         channels=tuple(_size(weights, f"cnn.conv{index}.bias", 0, path) for index in range(7)),
         hidden=_size(weights, "rnn.0.rnn.weight_hh_l0", 1, path),
     )
-    network = CRNN(config, classes)
-    fill(network, weights, path)
-    return network, characters
+    with reading_configuration(path):
+        return build_with_weights(lambda: CRNN(config, classes), weights, path), characters

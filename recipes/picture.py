@@ -4,9 +4,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from edge import ctc
-from edge.data.datasets import stacked
 from edge.data.embedded import embedded_samples
 from edge.data.images import to_picture
+from edge.data.samples import stacked
 from edge.runtimes import open_model
 
 COLUMNS, TILE, GAP, MARGIN = 5, (192, 48), 8, 64

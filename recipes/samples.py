@@ -16,7 +16,7 @@ from edge.training.plan import Plan
 
 if __name__ == "__main__":
     plan = Plan(words=Path(sys.argv[1]), seed=1001)
-    feed = Feed(plan, load_photos([], [], PRINTABLE, 0)[0], PRINTABLE, torch.device("cpu"))
+    feed = Feed(plan, load_photos(plan, PRINTABLE), PRINTABLE, torch.device("cpu"))
     torch.manual_seed(plan.seed)
     for purpose in ("calibration", "verification"):
         write_sheet(feed.synthetic_samples(SAMPLES), ASSETS / f"{purpose}.png")

@@ -1,9 +1,11 @@
+import io
 import os
 import random
 import subprocess
 import sys
 from pathlib import Path
 
+import lmdb
 from PIL import Image, ImageDraw, ImageFont
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -25,6 +27,21 @@ def word_image(word, ink="black", ground="white", mode="RGB"):
     image = Image.new(mode, (right - left + 8, bottom - top + 8), ground)
     ImageDraw.Draw(image).text((4 - left, 4 - top), word, ink, font)
     return image
+
+
+def encoded(image, form="PNG", **options):
+    image.save(buffer := io.BytesIO(), form, **options)
+    return buffer.getvalue()
+
+
+def write_lmdb(folder, count):
+    picture = encoded(word_image("Hotel"))
+    with lmdb.open(str(folder), map_size=1 << 27) as environment, environment.begin(write=True) as transaction:
+        transaction.put(b"num-samples", b"%d" % count)
+        for number in range(1, count + 1):
+            transaction.put(b"image-%09d" % number, picture)
+            transaction.put(b"label-%09d" % number, b"Hotel")
+    return folder
 
 
 def write_numbers(folder, count):

@@ -5,7 +5,7 @@ import subprocess
 
 from android_bench import exchange
 from android_bench.build import launcher, runner_folder
-from edge.data.datasets import stacked
+from edge.data.samples import stacked
 
 
 def run_on_runner(pte, images, folder, *settings, threads=1, before=(), processor=None):

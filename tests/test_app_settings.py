@@ -11,8 +11,8 @@ import edge
 from converters.calibration import Ranges
 from converters.quantization import quantize
 from converters.targets import target_named
-from edge.data.datasets import stacked
 from edge.data.embedded import embedded_samples
+from edge.data.samples import stacked
 from edge.errors import CheckFailed
 from edge.gate import MIN_SAMPLES, judge
 from edge.outputs import reference_path

@@ -204,7 +204,7 @@ BAD_FILES = {
     "TATT or TPGSR": lambda w, p: saved({"infoGen.tconv1.weight": torch.ones(1), "block2.gru1.a": torch.ones(1)}, p),
     "is a CRNN": lambda w, p: saved(crnn_weights(), p),
     "tar file": lambda w, p: write_tar(p),
-    "damaged or": lambda w, p: write_flipped(p),
+    "or damaged": lambda w, p: write_flipped(p),
     "not a PyTorch checkpoint": lambda w, p: write_other_zip(p),
     "truncated": lambda w, p: p.touch(),
     "holds a list": lambda w, p: saved([1], p),

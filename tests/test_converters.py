@@ -24,8 +24,8 @@ from converters.quantization import quantizable, quantize
 from converters.rewrites import rewritten
 from converters.targets import target_named
 from edge.contract import PRINTABLE
-from edge.data.datasets import stacked
 from edge.data.embedded import embedded_samples
+from edge.data.samples import stacked
 from edge.errors import CheckFailed, InputError
 from edge.files import size_bytes
 from edge.report import check_file
@@ -138,7 +138,7 @@ def test_onnx_int8_is_right_on_a_processor_without_vnni(bundled, needs):
 
 
 def test_the_package_suits_vision_and_the_neural_engine(bundled):
-    specification, _ = read_package(bundled[".mlpackage"])
+    specification, *_ = read_package(bundled[".mlpackage"])
     [image] = specification.description.input
     assert (image.name, image.type.imageType.width, image.type.imageType.height) == ("image", 64, 16)
     assert list(specification.mlProgram.functions["main"].block_specializations) == ["CoreML7"]  # iOS 17

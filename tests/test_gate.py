@@ -12,7 +12,7 @@ from PIL import Image
 from edge import ctc, metrics
 from edge.comparison import is_sure
 from edge.contract import ALPHANUMERIC, PRINTABLE, Outputs
-from edge.data.datasets import stacked
+from edge.data.samples import stacked
 from edge.gate import judge
 from edge.outputs import reference_path
 from edge.reference import Reference, read_reference

@@ -1,9 +1,6 @@
-import csv
-import io
 import json
 import tracemalloc
 
-import lmdb
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,16 +10,11 @@ from PIL import Image
 import edge
 from edge import metrics
 from edge.contract import LR_SIZE
-from edge.data.datasets import decode, in_batches, open_data, spread
+from edge.data.datasets import open_data
 from edge.data.images import fit, open_image
-from edge.data.labels import is_label_file, read_labels
+from edge.data.samples import in_batches, load_samples, sample_evenly
 from edge.errors import InputError
-from tests.helpers import WORDS, assert_refused, python, word_image
-
-
-def encoded(image, form="PNG", **options):
-    image.save(buffer := io.BytesIO(), form, **options)
-    return buffer.getvalue()
+from tests.helpers import WORDS, assert_refused, encoded, python, word_image, write_lmdb
 
 
 def rotated_by_exif(image):
@@ -100,69 +92,6 @@ def test_reading_with_onnx_imports_no_torch(bundled, crops):
     assert python("-c", script, bundled[".onnx"], crops / "0.png").stdout == "Coffee False\n"
 
 
-TEXTS = ["NA", "007", '"', "a,b", 'say "hi"', "1,000", "é中"]
-LABEL_FILES = {
-    "tab": lambda rows: "".join(f"{name}\t{text}\n" for name, text in rows),
-    "typed commas": lambda rows: "".join(f"{name},{text}\n" for name, text in rows),
-    "ICDAR": lambda rows: "".join('{}, "{}"\r\n'.format(name, text.replace('"', '\\"')) for name, text in rows),
-    "Excel": lambda rows: "\ufeff" + sheet([("File", "Label"), *rows, ("", "")]),
-    "old Mac": lambda rows: sheet([("file", "label"), *rows], lineterminator="\r"),
-    "Excel tabs": lambda rows: sheet(rows, "excel-tab"),
-    "semicolons": lambda rows: sheet(rows, delimiter=";"),
-    "all quoted": lambda rows: sheet(rows, quoting=csv.QUOTE_ALL),
-    "padded": lambda rows: sheet([(*row, "", "") for row in rows]),
-    "table": lambda rows: sheet(
-        [("", "text", "image", "note"), *((i, text, name, "x") for i, (name, text) in enumerate(rows))]
-    ),
-}
-
-
-def sheet(rows, *dialect, **options):
-    csv.writer(buffer := io.StringIO(), *dialect, **options).writerows(rows)
-    return buffer.getvalue()
-
-
-@pytest.mark.parametrize("form", LABEL_FILES)
-def test_labels_stay_as_typed_in_every_form(tmp_path, form):
-    rows = [(f"word {number}.png", text) for number, text in enumerate(TEXTS)]
-    (tmp_path / "gt.txt").write_bytes(LABEL_FILES[form](rows).encode())
-    assert is_label_file(tmp_path / "gt.txt")
-    assert read_labels(tmp_path / "gt.txt") == dict(rows)
-
-
-@given(
-    st.lists(st.text(st.characters(min_codepoint=33, max_codepoint=126), min_size=1), min_size=1, max_size=5),
-    st.sampled_from(["excel", "excel-tab"]),
-)
-def test_any_label_survives_a_spreadsheet(tmp_path_factory, texts, dialect):
-    rows = {f"{number}.jpg": text for number, text in enumerate(texts)}
-    (path := tmp_path_factory.mktemp("labels") / "gt.csv").write_bytes(sheet(rows.items(), dialect).encode())
-    assert read_labels(path) == rows
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("0.png\tcafé\n".encode("utf-16"), "not UTF-8"),
-        ("0.png\tcafé\n".encode("cp1252"), "not UTF-8"),
-        (b"0.png\ta\n0.png\tb\n", "already has the label"),
-        (b"0.png\ta\nnonsense\n", "line 2"),
-        (b"0.png\ta\t0.9\n", "more than two columns"),
-    ],
-)
-def test_a_bad_label_file_gets_its_cause(command, crops, content, cause):
-    (crops / "labels.tsv").write_bytes(content)
-    assert_refused(command("edge.evaluate", "--data", crops), "labels.tsv", cause)
-
-
-def test_paddle_lists_find_their_images_and_stray_text_files_are_ignored(crops):
-    (crops / "labels.tsv").write_text("train_data\\rec\\0.PNG\tCoffee\n")
-    (crops / "notes.txt").write_bytes("Crops de café, like 0.png and so on".encode("cp1252"))
-    (crops / "README.txt").write_text("The files are named 0.png, 1.png and so on.")
-    [entry] = open_data(crops)["crops"]
-    assert (entry.image, entry.label) == (crops / "0.png", "Coffee")
-
-
 def test_pairs_come_from_two_folders(command, crops, tmp_path):
     for name, size in ("LR", (64, 16)), ("HR", (128, 32)):
         (crops / name).mkdir()
@@ -176,21 +105,11 @@ def test_pairs_come_from_two_folders(command, crops, tmp_path):
     assert_refused(command("edge.evaluate", "--data", crops), "3.png", "no twin")
 
 
-def write_lmdb(folder, count):
-    picture = encoded(word_image("Hotel"))
-    with lmdb.open(str(folder), map_size=1 << 27) as environment, environment.begin(write=True) as transaction:
-        transaction.put(b"num-samples", b"%d" % count)
-        for number in range(1, count + 1):
-            transaction.put(b"image-%09d" % number, picture)
-            transaction.put(b"label-%09d" % number, b"Hotel")
-    return folder
-
-
 def test_data_sets_stream(tmp_path):
     def peak(count):
         splits = open_data(write_lmdb(tmp_path / str(count), count))
         tracemalloc.start()
-        assert sum(map(len, in_batches(decode(spread(splits, None), [])))) == count
+        assert sum(map(len, in_batches(load_samples(sample_evenly(splits, None), [])))) == count
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     assert peak(2000)[0] < 1.3 * peak(200)[0]
@@ -205,7 +124,7 @@ def test_a_truncated_lmdb_is_refused(command, tmp_path):
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=4), st.integers(1, 100))
 def test_spread_takes_distinct_entries_up_to_the_limit(sizes, limit):
     splits = {str(split): [(split, index) for index in range(size)] for split, size in enumerate(sizes)}
-    chosen = list(spread(splits, limit))
+    chosen = list(sample_evenly(splits, limit))
     assert chosen == sorted(set(chosen))
     assert len(chosen) == min(limit, sum(sizes))
 

@@ -152,12 +152,12 @@ def test_a_bad_reference_is_refused(command, bundled, tmp_path, damage):
         header = {
             "foreign": np.ones(3),
             "pickled": np.array([print]),
-            "newer": np.frombuffer(b'{"version": 2}', np.uint8),
+            "newer": np.frombuffer(b'{"format": "estisr-edge reference", "version": 2}', np.uint8),
         }
         np.savez(path, header=header[damage])
     assert_refused(
         command("edge.parity", bundled[".onnx"], "--reference", path),
-        "Upgrade" if damage == "newer" else "not a reference",
+        {"newer": "Upgrade", "cut": "truncated"}.get(damage, "not a reference"),
     )
 
 

@@ -7,8 +7,6 @@ import sysconfig
 
 import pytest
 
-from edge.errors import InputError
-from edge.files import atomic
 from tests.helpers import ROOT, python, word_image
 
 COMMANDS = ["converters", "android_bench"]
@@ -41,19 +39,6 @@ def test_imports_run_one_way_and_nothing_imports_a_command():
                     package
                 }, path
                 assert ".".join(name.split(".")[:2]) not in COMMANDS, path
-
-
-def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
-    (path := tmp_path / "out.txt").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic(path) as draft:
-        draft.write_text("half")
-        raise KeyboardInterrupt
-    assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "old")]
-
-
-def test_a_folder_that_is_not_a_package_is_never_replaced(tmp_path):
-    with pytest.raises(InputError, match="is a folder"), atomic(tmp_path):
-        pass
 
 
 def test_the_docs_name_only_real_options_and_pages(command):

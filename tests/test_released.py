@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import edge
-from edge import contract
 from edge.contract import Metadata
 from edge.models.architectures import ARCHITECTURES
 from edge.outputs import reference_path
@@ -98,7 +97,7 @@ def test_metadata_may_lack_a_new_field_or_have_one():
     stored = asdict(open_model(RELEASED / "digits.onnx").metadata)
     assert with_new_field(Metadata).read(stored, RELEASED).novelty == 7
     assert Metadata.read(stored | {"novelty": "8"}, RELEASED) == Metadata.read(stored, RELEASED)
-    assert stored["format_version"] == contract.ARTIFACT_VERSION
+    assert stored["format_version"] == "1"
 
 
 def test_a_reference_may_have_a_new_field(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,6 @@ from edge.data.glyphs import draw_glyphs
 from edge.data.synthetic import render
 from edge.data.texts import MAX_LENGTH, encode, make_texts
 from edge.errors import InputError
-from edge.models.transformer import SIZES
 from edge.training import loop
 from edge.training.feed import Batch
 from edge.training.guide import Guide, load_guide
@@ -23,9 +23,10 @@ from edge.training.losses import ctc_loss, guided_losses, loose_classes
 from edge.training.objectives import PipelineObjective
 from edge.training.photos import validation_indices
 from edge.training.plan import Plan
+from edge.training.run_files import RunFiles
 from edge.training.start import with_alphabet
 from edge.training.strokes import ENGLISH, read_stroke_table
-from tests.helpers import WORDS, assert_refused, python
+from tests.helpers import RELEASED, WORDS, assert_refused, python, word_image, write_numbers
 from tests.tiny import VARIANTS, tiny_pipeline
 
 SHORT = ["--steps", 2, "--batch", 4, "--validation", 0.34]
@@ -87,7 +88,7 @@ def test_loose_labels_forgive_case_and_punctuation_and_empty_ones_do_not_count()
 def test_stroke_tables(tmp_path):
     assert (len(ENGLISH), ENGLISH["A"], ENGLISH["b"], ENGLISH["z"], ENGLISH["8"]) == (62, "341", "28", "131", "8989")
     (table := tmp_path / "t.txt").write_bytes("中 | 2512\r\n가 | 521\r\n$ 0".encode())
-    guide = Guide(SIZES["small"], "strokes", "中A$", table)
+    guide = Guide.untrained("small", "strokes", "中A$", table)
     assert guide.targets(torch.tensor([[1, 3, 2], [2, 0, 0]])).tolist() == [
         [2, 5, 1, 2, 3, 4, 1, 0],
         [3, 4, 1, 0, 0, 0, 0, 0],
@@ -112,7 +113,7 @@ def test_the_authors_guides_load(shared, tmp_path, layout, units):
 
 @pytest.mark.parametrize(("units", "weights"), [("characters", {"position": 10}), ("strokes", {"stroke": 50})])
 def test_the_guided_losses_have_the_papers_weights(units, weights):
-    guide, classes = Guide(SIZES["small"], units, PRINTABLE).eval(), torch.tensor([[11, 12, 0], [40, 0, 0]])
+    guide, classes = Guide.untrained("small", units, PRINTABLE).eval(), torch.tensor([[11, 12, 0], [40, 0, 0]])
     sr, hr = torch.rand(2, 2, 3, 32, 128)
     distance = F.l1_loss(*(guide(image, guide.targets(classes))[1] for image in (sr, hr)))
     for name, weight in weights.items():
@@ -123,7 +124,9 @@ def test_the_guided_losses_have_the_papers_weights(units, weights):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_architecture_learns_from_a_guide_and_a_frozen_crnn_which_stay_as_they_are(variant):
     model = tiny_pipeline(**VARIANTS[variant])
-    objective = PipelineObjective(model, Plan(ctc="frozen"), Guide(SIZES["small"], "strokes", model.alphabet)).train()
+    objective = PipelineObjective(
+        model, Plan(ctc="frozen"), Guide.untrained("small", "strokes", model.alphabet)
+    ).train()
     frozen = {
         name: tensor.clone() for name, tensor in objective.state_dict().items() if not name.startswith("network.sr.")
     }
@@ -159,7 +162,8 @@ def test_one_command_fine_tunes_on_a_folder_with_its_own_alphabet(command, crops
 
 
 def test_training_never_replaces_a_checkpoint_that_is_not_its_own(command, tiny_checkpoint):
-    assert_refused(command("edge.train", tiny_checkpoint, "--output", tiny_checkpoint), "exists")
+    assert_refused(command("edge.train", tiny_checkpoint, "--output", tiny_checkpoint), "this run's inputs")
+    assert_refused(command("edge.train", "--output", tiny_checkpoint), "exists")
 
 
 @pytest.mark.parametrize(("loss", "units"), [("text-focused", "characters"), ("stroke-focused", "strokes")])
@@ -183,8 +187,8 @@ def test_the_papers_switches_reach_the_model(command):
 def test_training_learns_and_resumes_exactly(tiny_checkpoint, tmp_path, monkeypatch):
     plan = Plan(tmp_path / "whole.pth", tiny_checkpoint, steps=12, batch=4, validate_every=4, lr=5e-3)
     history = loop.train(plan).history
-    assert history[-1]["ctc loss"] < history[0]["ctc loss"]
-    assert history[-1]["pixel loss"] < history[0]["pixel loss"]
+    assert history[-1]["ctc loss"] < history[1]["ctc loss"]
+    assert history[-1]["pixel loss"] < history[1]["pixel loss"]
 
     def killed_at_step_7(seed, step=0, *more, seed_for=loop.seed_for):
         if step == 7:
@@ -205,7 +209,7 @@ def test_training_learns_and_resumes_exactly(tiny_checkpoint, tmp_path, monkeypa
 def test_two_processes_train_one_model(tiny_checkpoint, crops, tmp_path):
     (tmp_path / "check.py").write_text(
         "import os, sys; from pathlib import Path; from edge.training import loop, start\n"
-        "made = []; loop.objective_for = lambda plan: made.append(start.objective_for(plan)) or made[0]\n"
+        "made = []; loop.objective_for = lambda *a: made.append(start.objective_for(*a)) or made[0]\n"
         "short = dict(synthetic=0, validation=0.3, steps=3, batch=2)\n"
         "loop.train(loop.Plan(checkpoint=Path(sys.argv[1]), data=[Path('crops')], **short))\n"
         "Path('rank' + os.environ['RANK']).write_text(str(made[0].network.sr.stem[0].bias.tolist()))\n"
@@ -221,6 +225,75 @@ def test_two_processes_train_one_model(tiny_checkpoint, crops, tmp_path):
     done = python(*torchrun, "check.py", tiny_checkpoint, cwd=tmp_path, GLOO_SOCKET_IFNAME="lo")
     assert done.returncode == 0, done.stderr
     trained, untrained = (
-        str(edge.load(path).sr.stem[0].bias.tolist()) for path in (tmp_path / "runs/model.pth", tiny_checkpoint)
+        str(edge.load(path).sr.stem[0].bias.tolist()) for path in (tmp_path / "runs/model.last.pth", tiny_checkpoint)
     )
     assert (tmp_path / "rank0").read_text() == (tmp_path / "rank1").read_text() == trained != untrained
+
+
+DIGITS = RELEASED / "digits.pth"
+
+
+def test_a_run_that_only_harms_keeps_the_start_and_says_so(command, tmp_path):
+    numbers = write_numbers(tmp_path / "numbers", 30)
+    result = command("edge.train", DIGITS, "--data", numbers, "--steps", 3, "--batch", 4, "--lr", 3, "--json", "r.json")
+    assert result.status == 0, result.err
+    assert "On 3 validation samples: exact text 100.0% before, 100.0% after" in result.out
+    assert "No step did as well" in result.out
+    assert [(row["step"], row["exact"] == 1) for row in json.loads((tmp_path / "r.json").read_text())["history"]] == [
+        (0, True),
+        (3, False),
+    ]
+    assert edge.load("runs/model.pth").fingerprint() == edge.load(DIGITS).fingerprint()
+    page = (tmp_path / "runs/model.html").read_text()
+    assert ('stroke-linecap="round"' in page, ">0.75<" in page) == (
+        True,
+        True,
+    )  # a lone loss is a dot; accuracy is 0 to 1
+
+
+def test_validation_counts_punctuation(command, crops, tmp_path):
+    (crops / "labels.tsv").write_text("".join(f"{i}.png\t{word}.\n" for i, word in enumerate(WORDS)))
+    assert command("edge.train", "--data", crops, *SHORT, "--json", "r.json").status == 0
+    before = json.loads((tmp_path / "r.json").read_text())["before"]
+    assert (before["accuracy"], before["exact"]) == (1, 0)
+
+
+def test_only_the_same_run_on_the_same_inputs_resumes(command, tmp_path):
+    numbers, start = write_numbers(tmp_path / "numbers", 6), shutil.copy(DIGITS, "start.pth")
+    arguments = ["edge.train", start, "--data", numbers, *SHORT, "--output"]
+    for output in "m-v1.1", "m-v1.2":
+        assert "Resuming" not in command(*arguments, output).err
+        assert edge.load(output).alphabet == "0123456789"
+    assert "already finished" in command(*arguments, "m-v1.1").err
+    (tmp_path / "m-v1.2").unlink()
+    assert_refused(command(*arguments, "m-v1.2"), "is gone")
+    word_image("999").save(numbers / "0.png")
+    assert_refused(command(*arguments, "m-v1.1"), "the data changed", "give m-v1.1 as the checkpoint")
+    assert command("edge.train", "m-v1.1", "--data", numbers, *SHORT, "--output", "next").status == 0
+    shutil.copy("next.last.pth", start)
+    assert_refused(command(*arguments, "m-v1.1"), "the starting model changed")
+
+
+def test_one_run_owns_an_output(command, tmp_path):
+    with RunFiles(tmp_path / "m.pth").claimed():
+        assert_refused(command("edge.train", DIGITS, "--output", "m.pth", *SHORT), "another run")
+    assert command("edge.train", DIGITS, "--output", "m.pth", *SHORT).status == 0
+
+
+def test_what_labels_lose_is_said_and_no_usable_label_is_refused(command, tmp_path):
+    labels = write_numbers(tmp_path / "numbers", 9) / "labels.tsv"
+    labels.write_text(labels.read_text().replace("\t", "\t€ "))
+    result = command("edge.train", DIGITS, "--data", "numbers", *SHORT)
+    assert (result.status, "'€' from 6" in result.err, "' ' from 6" in result.err) == (0, True, True)
+    labels.unlink()
+    arguments = ["edge.train", DIGITS, "--data", "numbers", *SHORT, "--output", "sr.pth"]
+    assert_refused(command(*arguments), "no image has a label", "--ctc off")
+    assert "PSNR" in command(*arguments, "--ctc", "off").out
+
+
+def test_labels_of_other_images_stop_the_run(command, tmp_path):
+    labels = write_numbers(tmp_path / "numbers", 20) / "labels.tsv"
+    labels.write_text("".join(f"{index}.png\t{index}\n" for index in range(20)))
+    assert_refused(command("edge.train", DIGITS, "--data", "numbers", *SHORT), "matches 0 of", "--trust-labels")
+    assert not list((tmp_path / "runs").iterdir())
+    assert command("edge.train", DIGITS, "--data", "numbers", *SHORT, "--trust-labels").status == 0

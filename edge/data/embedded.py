@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from edge.contract import ASSETS, LR_SIZE
-from edge.data.datasets import Sample
+from edge.data.samples import Sample
 
 SAMPLES = 256  # for each purpose
 

@@ -2,43 +2,74 @@
 
 import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from edge.errors import InputError
+from edge.errors import InputError, some_of
+from edge.terminal import say
 
 MAX_PIXELS = 80_000_000
-SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+SUFFIXES = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split())
+UNREAD_SUFFIXES = tuple(".arw .cr2 .cr3 .dng .ico .j2k .jp2 .jxl .nef .pbm .pcx .pdf .psd .svg .tga".split())
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not EPS, which Pillow hands to Ghostscript
 
-Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+Source = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
 
 
-def open_image(source: Source, name: str | None = None) -> Image.Image:
-    """An upright RGB image from a file, encoded bytes, a Pillow image or an H x W (x C) array."""
-    name = name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "the image")
-    if not isinstance(source, str | os.PathLike | bytes | Image.Image | np.ndarray):
-        raise InputError(f"an image is a path, bytes, a Pillow image or a NumPy array, not a {type(source).__name__}.")
+def is_one_image(source: object) -> bool:
+    if isinstance(source, np.ndarray):
+        return source.ndim != 4
+    return isinstance(source, str | os.PathLike | bytes | Image.Image) or hasattr(source, "read")
+
+
+def _decode(file: Any) -> Image.Image:
+    try:
+        return Image.open(file, formats=FORMATS)
+    except UnidentifiedImageError:
+        from pillow_heif import register_heif_opener  # only now, so that a server need not have it
+
+        register_heif_opener()
+        return Image.open(file, formats=["HEIF"])
+
+
+def open_image(source: Source, name: str | None = None, index: int = 0) -> Image.Image:
+    """An upright RGB image from a path, an open file, encoded bytes, a Pillow image or an H x W (x C) array.
+
+    An error calls it `name`, or by its path, or else by its `index` among the caller's images.
+    """
+    path = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    name = name or (os.fspath(path) if isinstance(path, str | os.PathLike) else f"the image at index {index}")
+    if not is_one_image(source) or isinstance(source, io.TextIOBase):
+        kinds = "a path, a file opened with 'rb', bytes, a Pillow image or an H x W (x C) array"
+        raise InputError(f"cannot read {name}: it is a {type(source).__name__}, not {kinds}.")
     try:
         if isinstance(source, np.ndarray):
             return _to_rgb(_from_array(source))
         if isinstance(source, Image.Image):
             return _to_rgb(source)
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as image:
+        encoded = source.read() if hasattr(source, "read") else source
+        with _decode(io.BytesIO(encoded) if isinstance(encoded, bytes) else encoded) as image:
             return _to_rgb(image)
     except UnidentifiedImageError as error:
-        raise InputError(f"cannot read {name}: it is not an image in one of {', '.join(FORMATS)}") from error
+        raise InputError(f"cannot read {name}: it is not an image in one of {', '.join(FORMATS)}, HEIC") from error
     except Image.DecompressionBombError as error:
         raise InputError(f"cannot read {name}: it is over the limit of {MAX_PIXELS:,} pixels. Crop it.") from error
-    except (OSError, ValueError, TypeError, SyntaxError) as error:
-        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
+    except ModuleNotFoundError as error:
+        raise InputError(f"cannot read {name}: if it is HEIC, install pillow-heif; else it is not an image") from error
+    except Exception as error:  # each of Pillow's decoders has errors of its own for a damaged file
+        reason = " ".join(str(getattr(error, "strerror", None) or error).split())
+        raise InputError(f"cannot read {name}: {reason}") from error
 
 
 def _from_array(pixels: np.ndarray) -> Image.Image:
     if pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
         raise ValueError(f"an array must be H x W, or H x W x 1, 3 or 4, not {pixels.shape}")
+    if not pixels.size:
+        raise ValueError("it has no pixels")
     peak = 1 if pixels.dtype.kind in "fb" else 65535 if pixels.dtype == np.uint16 else 255
     if not 0 <= pixels.min() <= pixels.max() <= peak:
         raise ValueError(f"an array of {pixels.dtype} must lie in [0, {peak}]")
@@ -84,12 +115,32 @@ def to_picture(values: np.ndarray) -> Image.Image:
     return _from_array(np.nan_to_num(values).clip(0, 1).transpose(1, 2, 0))
 
 
-def images_in(folder: Path) -> list[Path]:
-    """The images in and under a folder, without hidden files such as the ._ twins that macOS leaves."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+def _is_hidden(name: str) -> bool:
+    """Such as the ._ twins that macOS leaves."""
+    return name.startswith((".", "__MACOSX"))
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """Linked ones too, unless the link leads back up."""
+    with os.scandir(folder) as entries:
+        children = sorted(folder / entry.name for entry in entries if entry.is_dir() and not _is_hidden(entry.name))
+    return [
+        child
+        for child in children
+        if not child.is_symlink() or not any(above.resolve().is_relative_to(child.resolve()) for above in child.parents)
+    ]
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    with os.scandir(folder) as entries:
+        yield from (folder / entry.name for entry in entries if not entry.is_dir() and not _is_hidden(entry.name))
+    for child in subfolders(folder):
+        yield from _files_in(child)
+
+
+def images_in(folder: Path, quiet: bool = False) -> list[Path]:
+    """The images in and under a folder, without hidden files. Unless `quiet`, it names pictures that we cannot read."""
+    files = sorted(_files_in(folder))
+    if not quiet and (unread := [path for path in files if path.suffix.lower() in UNREAD_SUFFIXES]):
+        say(f"Passed over, since their format is not read here: {some_of(unread)}. Save them as PNG.")
+    return [path for path in files if path.suffix.lower() in SUFFIXES]

@@ -71,7 +71,8 @@ class SpatialTransformer(nn.Module):
         self.stn_convnet = nn.Sequential(*layers)
         self.stn_fc1 = nn.Sequential(nn.Linear(2 * width, hidden), nn.BatchNorm1d(hidden), nn.ReLU())
         self.stn_fc2 = nn.Linear(hidden, 2 * POINTS)
-        self.stn_fc2.load_state_dict({"weight": torch.zeros(2 * POINTS, hidden), "bias": control_points().flatten()})
+        self.stn_fc2.weight = nn.Parameter(torch.zeros(2 * POINTS, hidden))
+        self.stn_fc2.bias = nn.Parameter(control_points().flatten().float())
         self.sampler = Sampler(align_corners)
         self.tps = Spline(size)
 

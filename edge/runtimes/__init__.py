@@ -1,7 +1,7 @@
 """Every runtime behind one small interface. Each is imported only when a file of its kind is opened."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +10,8 @@ import numpy as np
 
 from edge.contract import Metadata, Outputs
 from edge.errors import InputError
-from edge.runtimes.artifact import blaming
+from edge.outputs import DEFAULT_FOLDER
+from edge.terminal import libraries_silenced
 
 FORMATS = {".pte": "executorch", ".onnx": "onnx", ".mlpackage": "coreml"}
 
@@ -32,7 +33,8 @@ def format_of(model: Any) -> str:
 def missing_coreml() -> str | None:
     """Why Core ML packages can be neither written nor read here, if that is so."""
     try:
-        import_module("coremltools.libmilstoragepython")  # absent where pip had to build coremltools from source
+        with libraries_silenced():
+            import_module("coremltools.libmilstoragepython")  # absent where pip had to build coremltools from source
     except ImportError:
         return "coremltools does not work here. It has builds for macOS and for Linux on x86-64 only."
     return None
@@ -58,14 +60,24 @@ def open_model(model: Any = None, threads: int | None = None, **checkpoint_optio
         raise InputError(f"{path} does not exist. Make it with `python -m converters`.")
     if format_of(path) == "coreml" and (reason := missing_coreml()):
         raise InputError(f"cannot open {path}: {reason}")
-    with blaming(path):
-        return import_module(runtime_module(path)).Artifact(path, threads)
+    if path.is_dir() != (format_of(path) == "coreml"):
+        raise InputError(f"{path} is a {'folder' if path.is_dir() else 'file'}, which a {path.suffix} never is.")
+    return import_module(runtime_module(path)).Artifact(path, threads)
 
 
 def artifacts_in(folder: Path, suffixes: Collection[str] = tuple(FORMATS)) -> list[Path]:
-    found = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in suffixes)
-    if not found:
-        raise InputError(
-            f"there is no {' or '.join(suffixes)} artifact in {folder}/. Run `python -m converters` first."
-        )
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in suffixes)
+
+
+def find_artifacts(given: Sequence[Path], suffixes: Collection[str] = tuple(FORMATS)) -> list[Path]:
+    """The paths on a command line, with each folder's artifacts in its place. By default, those in artifacts/."""
+    found = []
+    for path in given or [DEFAULT_FOLDER]:
+        if format_of(path) != "torch" or path.is_file():
+            found.append(path)
+        elif inside := artifacts_in(path, suffixes):
+            found += inside
+        else:
+            kinds = " or ".join(suffixes)
+            raise InputError(f"there is no {kinds} artifact in {path}/. Run `python -m converters` first.")
     return found

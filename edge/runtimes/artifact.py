@@ -1,4 +1,4 @@
-"""What the artifact runtimes share: a file takes one image at a time, and a damaged one gets a plain message."""
+"""What the artifact runtimes share: telling our files from damaged and foreign ones, and running image by image."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,26 +9,44 @@ from typing import Any
 import numpy as np
 
 from edge.contract import LR_SIZE, SR_SIZE, Metadata, Outputs
-from edge.errors import InputError
+from edge.errors import DamagedArtifact, InputError
+from edge.file_types import file_type
+from edge.outputs import bears_our_marks
+from edge.runtimes.checksum import matches_checksum, stored_checksum
 
 
-class DamagedArtifact(InputError):
-    def __init__(self, path: Path, cause: object) -> None:
-        reason = (str(cause).strip().splitlines() or [type(cause).__name__])[0][:200]
-        super().__init__(f"{path} is truncated, damaged or not one of our artifacts ({reason}). Convert it again.")
+def check_content(path: Path, content: bytes, is_well_formed: Callable[[], bool], weights: bytes = b"") -> bool:
+    """Refuse a file that is foreign or damaged. Returns whether a checksum vouches for it."""
+    if not bears_our_marks(content):
+        if content and is_well_formed():
+            raise InputError(
+                f"{path} is a model that estisr-edge did not write, so its alphabet and input are unknown. "
+                "Give its PyTorch checkpoint to `python -m converters`, and use what that writes."
+            )
+        if content and (kind := file_type(content)) and path.suffix not in kind and not path.is_dir():
+            raise InputError(f"{path} is {kind}. Name an artifact that `python -m converters` wrote.")
+        raise DamagedArtifact(path, f"it is not a whole {path.suffix} file")
+    if (
+        (kind := file_type(content))
+        and kind.endswith((".pte", ".onnx"))
+        and not kind.endswith(path.suffix.lower())
+        and path.is_file()
+    ):
+        raise InputError(f"{path} is {kind}. Rename it.")
+    has_checksum = b"checksum" in content or stored_checksum(content) is not None
+    if (has_checksum or path.suffix == ".pte") and not matches_checksum(content, weights):
+        raise DamagedArtifact(path, "its checksum is wrong")
+    return has_checksum  # release 0.1.0 gave one only to a .pte
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def suspecting_damage(path: Path, is_intact: bool = False) -> Iterator[None]:
+    """Put around a library's loading call, which raises types of its own. An intact file is never blamed."""
     try:
         yield
-    except InputError:
-        raise
-    except ImportError as error:
-        raise InputError(
-            f"{path} needs the package {error.name}. Install estisr-edge with its dependencies."
-        ) from error
-    except Exception as error:  # each runtime has exception types of its own
+    except Exception as error:
+        if is_intact or isinstance(error, InputError | PermissionError):
+            raise
         raise DamagedArtifact(path, error) from error
 
 
@@ -45,9 +63,9 @@ def run_each(
     # A copy in C order: ExecuTorch would read a channels-last buffer as if it were contiguous.
     images = np.array(images, np.float32, order="C")
     batches = [images[start : start + batch] for start in range(0, len(images), batch)]
-    with blaming(path), ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         results = list((pool.map if workers > 1 else map)(infer, batches))
-        sr, logits = (np.concatenate(parts).astype(np.float32, copy=False) for parts in zip(*results, strict=True))
-        if sr.shape[1:] != (3, *SR_SIZE) or logits.shape[2] != len(metadata.alphabet) + 1:
-            raise ValueError(f"outputs of {sr.shape} and {logits.shape} for {len(metadata.alphabet)} characters")
+    sr, logits = (np.concatenate(parts).astype(np.float32, copy=False) for parts in zip(*results, strict=True))
+    if sr.shape[1:] != (3, *SR_SIZE) or logits.shape[2] != len(metadata.alphabet) + 1:
+        raise DamagedArtifact(path, f"outputs of {sr.shape} and {logits.shape} for {len(metadata.alphabet)} characters")
     return Outputs(sr, logits)

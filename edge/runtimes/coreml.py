@@ -5,15 +5,19 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import coremltools
 import numpy as np
 import torch
 
 from edge.contract import Metadata, Outputs
 from edge.data.images import to_picture
-from edge.runtimes.artifact import run_each
-from edge.runtimes.checksum import matches_checksum
-from edge.runtimes.mil import Interpreter
+from edge.runtimes.artifact import check_content, run_each, suspecting_damage
+from edge.runtimes.torch_threads import set_torch_threads
+from edge.terminal import libraries_silenced
+
+with libraries_silenced():
+    import coremltools
+
+    from edge.runtimes.mil import Interpreter
 
 ON_APPLE = sys.platform == "darwin"
 
@@ -25,14 +29,17 @@ def package_files(path: Path) -> tuple[Path, Path]:
     return model_file, model_file.parent / "weights/weight.bin"
 
 
-def read_package(path: Path) -> tuple[Any, Path]:
-    """The package's specification, and the folder of its weights. Unlike coremltools' loader, this never writes."""
-    model_file, weights_file = package_files(path)
-    specification = coremltools.proto.Model_pb2.Model.FromString(content := model_file.read_bytes())
-    has_checksum = "checksum" in specification.description.metadata.userDefined  # release 0.1.0 wrote none
-    if has_checksum and not matches_checksum(content, weights_file.read_bytes()):
-        raise ValueError("its checksum is wrong")
-    return specification, weights_file.parent
+def read_package(path: Path) -> tuple[Any, Path, bool]:
+    """The package's specification, the folder of its weights, and whether a checksum vouches for them.
+
+    Unlike coremltools' loader, this never writes.
+    """
+    with suspecting_damage(path):
+        model_file, weights_file = package_files(path)
+        specification = coremltools.proto.Model_pb2.Model.FromString(content := model_file.read_bytes())
+    weights = weights_file.read_bytes() if weights_file.is_file() else b""
+    is_intact = check_content(path, content, lambda: specification.WhichOneof("Type") is not None, weights)
+    return specification, weights_file.parent, is_intact
 
 
 class Artifact:
@@ -40,14 +47,14 @@ class Artifact:
 
     def __init__(self, path: Path, threads: int | None) -> None:
         self.path = path
-        specification, weights = read_package(path)
+        specification, weights, is_intact = read_package(path)
         self.metadata = Metadata.read(dict(specification.description.metadata.userDefined), path)
         if ON_APPLE:
             self.model = coremltools.models.MLModel(str(path))
             return
-        if threads:
-            torch.set_num_threads(threads)
-        self.interpreter = Interpreter(specification, weights)
+        set_torch_threads(threads)
+        with suspecting_damage(path, is_intact):
+            self.interpreter = Interpreter(specification, weights)
         [image] = specification.description.input
         order = {image.type.imageType.RGB: [0, 1, 2], image.type.imageType.BGR: [2, 1, 0]}
         self.channels = order[image.type.imageType.colorSpace]

@@ -9,14 +9,23 @@ import numpy as np
 import onnxruntime
 
 from edge.contract import Metadata, Outputs
-from edge.runtimes.artifact import run_each
-from edge.runtimes.checksum import matches_checksum
+from edge.runtimes.artifact import check_content, run_each, suspecting_damage
 
 
 def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    options.intra_op_num_threads, options.log_severity_level = threads, 4  # its errors are raised as well as logged
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+
+
+def is_onnx(content: bytes) -> bool:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        return bool(onnx.load_from_string(content).opset_import)  # it follows the graph, so a cut file lacks it
+    except DecodeError:
+        return False
 
 
 class Artifact:
@@ -24,11 +33,11 @@ class Artifact:
 
     def __init__(self, path: Path, threads: int | None) -> None:
         # Unless told otherwise, the cores take an image each: one image is too little work to share.
-        self.workers = 1 if threads else os.cpu_count() or 1
-        self.path, self.session = path, open_session(path, threads or 1)
-        stored = self.session.get_modelmeta().custom_metadata_map
-        if "checksum" in stored and not matches_checksum(path.read_bytes()):  # release 0.1.0 wrote none
-            raise ValueError("its checksum is wrong")
+        self.path, self.workers = path, 1 if threads else os.cpu_count() or 1
+        content = path.read_bytes()
+        with suspecting_damage(path, check_content(path, content, lambda: is_onnx(content))):
+            self.session = open_session(path, threads or 1)
+            stored = self.session.get_modelmeta().custom_metadata_map
         self.metadata = Metadata.read(stored, path)
 
     def run(self, images: np.ndarray) -> Outputs:

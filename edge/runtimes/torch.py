@@ -15,6 +15,7 @@ from edge.checkpoints import load
 from edge.contract import Metadata, Outputs
 from edge.models.architectures import build_sr
 from edge.models.pipeline import Pipeline
+from edge.runtimes.torch_threads import set_torch_threads
 
 BATCH = 16
 
@@ -91,8 +92,7 @@ class TorchRuntime:
 
 def open_checkpoint(source: Any, threads: int | None, sr: str | None = None, **options: Any) -> TorchRuntime:
     """`source` is a path or a loaded model. `sr="bicubic"` takes the SR network's place."""
-    if threads:
-        torch.set_num_threads(threads)
+    set_torch_threads(threads)
     model = source if isinstance(source, Pipeline) else load(source, **options)
     if sr:
         model = Pipeline(build_sr(sr), model.recognizer, model.alphabet, model.input_range).eval()

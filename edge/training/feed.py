@@ -1,5 +1,6 @@
 """Training batches: real pairs, then real crops and synthetic words, both degraded on the device."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,10 @@ from torch import Tensor
 from edge.contract import LR_SIZE, SR_SIZE
 from edge.data import degradation, synthetic
 from edge.data.augmentation import random_warp, recolour, warp
-from edge.data.datasets import Sample
 from edge.data.glyphs import Glyphs, draw_glyphs, find_fonts
-from edge.data.labels import read_text
 from edge.data.randomness import Dice
+from edge.data.samples import Sample
+from edge.data.text_files import read_text
 from edge.data.texts import MAX_LENGTH, encode, make_texts, packed
 from edge.errors import InputError
 from edge.training.photos import Photos
@@ -42,7 +43,7 @@ class Synthesizer:
         if not drawable.strip():
             raise InputError("no font draws the alphabet. Name a folder of fonts with --fonts, or use --synthetic 0.")
         self.glyphs: Glyphs = glyphs.to(device)
-        words = read_text(plan.words).split() if plan.words else []
+        words = unicodedata.normalize("NFC", read_text(plan.words)).split() if plan.words else []
         count = min(MAX_TEXTS, plan.steps * plan.batch + 1000)
         texts = make_texts(words or known_texts, drawable, count, plan.seed)
         self.texts = torch.from_numpy(np.array(encode(texts, drawn, MAX_LENGTH), np.int32)).to(device)

@@ -1,6 +1,7 @@
 """A Transformer recognizer and the tokens that it reads: characters, or strokes. No artifact holds it."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edge.contract import ALPHANUMERIC
+from edge.contract import ALPHANUMERIC, check_version
 from edge.data.texts import packed
 from edge.errors import InputError
 from edge.models.resize import to_grey
 from edge.models.transformer import SIZES, TransformerConfig, TransformerRecognizer
+from edge.torch_files import read_torch_file
 from edge.training.strokes import ENGLISH, read_stroke_table
-from edge.weights import fill, read_torch_file, state_dict_in
+from edge.weights import build_with_weights, check_limits, reading_configuration, state_dict_in
 
 FORMAT = "estisr-edge guide"
 VERSION = 1
@@ -22,10 +24,11 @@ CLASSES = {"characters": len(ALPHANUMERIC) + 1, "strokes": 10}
 
 
 class Guide(nn.Module):
-    def __init__(self, config: TransformerConfig, units: str, alphabet: str, stroke_table: Path | None = None) -> None:
+    def __init__(
+        self, network: TransformerRecognizer, units: str, alphabet: str, stroke_table: Path | None = None
+    ) -> None:
         super().__init__()
-        self.units = units
-        self.network = TransformerRecognizer(config, CLASSES[units])
+        self.network, self.units, self.alphabet = network, units, alphabet
         if units == "characters":
             spellings = [
                 [ALPHANUMERIC.index(c) + 1 for c in character.lower() if c in ALPHANUMERIC] for character in alphabet
@@ -37,6 +40,10 @@ class Guide(nn.Module):
             raise InputError(f"the guide's {units} cover none of the alphabet. Use strokes, with a --stroke-table.")
         rows = [spelling + [0] * (longest - len(spelling)) for spelling in [[], *spellings]]
         self.spellings = nn.Buffer(torch.tensor(rows), persistent=False)
+
+    @classmethod
+    def untrained(cls, size: str, units: str, alphabet: str, stroke_table: Path | None = None) -> "Guide":
+        return cls(TransformerRecognizer(SIZES[size], CLASSES[units]), units, alphabet, stroke_table)
 
     def targets(self, classes: Tensor) -> Tensor:
         """CTC labels -> the guide's tokens, each row ending in at least one 0."""
@@ -71,22 +78,29 @@ def load_guide(path: Path, alphabet: str, stroke_table: Path | None) -> Guide:
     """From `edge.train --pretrain-guide`, or one of the authors' two pretrain_transformer files."""
     content = read_torch_file(path)
     if content.get("format") == FORMAT:
-        if content["version"] != VERSION:
-            raise InputError(f"{path} is in guide format {content['version']}, not {VERSION}. Upgrade estisr-edge.")
-        guide = Guide(TransformerConfig(**content["config"]), content["units"], alphabet, stroke_table)
-        fill(guide.network, content["weights"], path)
-        return guide
+        check_version(path, "guide", content.get("version"), VERSION)
+        with reading_configuration(path):
+            check_limits(content["config"])
+            config, units = TransformerConfig(**content["config"]), content["units"]
+            network = build_with_weights(
+                lambda: TransformerRecognizer(config, CLASSES[units]), content["weights"], path
+            )
+        return Guide(network, units, alphabet, stroke_table)
     weights = state_dict_in(content)
     if "encoder.cnn.conv1.weight" not in weights:
         raise InputError(f"{path} is not a Transformer recognizer. Make one with --pretrain-guide.")
     suffix = "_with_upperword" if "embedding_word_with_upperword.lut.weight" in weights else ""
-    guide = Guide(SIZES["authors"], "strokes" if suffix else "characters", alphabet, stroke_table)
+    units = "strokes" if suffix else "characters"
     theirs = {
         "encoder": "encoder.cnn",
         "embedding": f"embedding_word{suffix}.lut",
         "generator": f"generator_word{suffix}.proj",
     }
-    parts = (name.split(".", 1) for name in guide.network.state_dict())
-    names = {f"{head}.{rest}": f"{theirs.get(head, head)}.{rest}" for head, rest in parts}
-    fill(guide.network, weights, path, names, dead=[r"pe\.pe", r"decoder\.\w+\.compress_attention_linear\.\w+"])
-    return guide
+
+    def authors_name(name: str) -> str:
+        part, _, rest = name.partition(".")
+        return f"{theirs.get(part, part)}.{rest}"
+
+    dead = [r"pe\.pe", r"decoder\.\w+\.compress_attention_linear\.\w+"]
+    build = partial(TransformerRecognizer, SIZES["authors"], CLASSES[units])
+    return Guide(build_with_weights(build, weights, path, authors_name, dead), units, alphabet, stroke_table)

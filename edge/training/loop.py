@@ -1,45 +1,35 @@
 """The training loop. Accelerate supplies the device, bf16 and, under torchrun, DistributedDataParallel."""
 
-import json
+import hashlib
 import math
+import os
 import time
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from contextlib import nullcontext
 
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from edge import checkpoints
+from edge.data.glyphs import find_fonts
 from edge.errors import CheckFailed, InputError
 from edge.terminal import say, track
 from edge.training.curves import write_curves
+from edge.training.defaults import with_defaults
 from edge.training.feed import Feed
-from edge.training.objectives import Objective
+from edge.training.label_checks import refuse_foreign_labels
+from edge.training.objectives import Objective, Validation
 from edge.training.optimizer import Optimizer
-from edge.training.photos import load_photos
+from edge.training.photos import Photos, ValidationSet, load_photos
 from edge.training.plan import Plan
-from edge.training.start import objective_for
-from edge.weights import read_torch_file
+from edge.training.progress import Run, continued, merit, read_last, resume, save_last
+from edge.training.run_files import RunFiles
+from edge.training.start import network_for, objective_for
 
 SYNTHETIC_VALIDATION = 256
 # cuDNN may run the LSTM in fp16 even under bf16, and small gradients would vanish. Neither optimizer minds the scale.
 LOSS_SCALE = 256
-
-
-@dataclass
-class Run:
-    """How far a run has come. `history` has a row for each validation."""
-
-    step: int = 0
-    seconds: float = 0
-    best_score: float = -math.inf
-    history: list[dict[str, float]] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)
-
-    def progress(self, plan: Plan) -> float:
-        return max(self.step / plan.steps, self.seconds / 60 / plan.minutes if plan.minutes else 0)
 
 
 def seed_for(*numbers: int) -> None:
@@ -53,47 +43,102 @@ def native_precision() -> str:
     return "bf16" if torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported() else "fp32"
 
 
-def last_path(plan: Plan) -> Path:
-    return plan.output.with_suffix(".last.pth")
+def digests_of(plan: Plan, objective: Objective, photos: Photos) -> dict[str, str]:
+    """All that a run reads, beside its options."""
+
+    def digest(parts: Iterable[bytes]) -> str:
+        return hashlib.sha256(b"".join(parts)).hexdigest()
+
+    loaded = plan.checkpoint or plan.recognizer or plan.guide or not (plan.preset or plan.pretrain_guide)
+    weights = objective.state_dict().values() if loaded else []
+    return {
+        "starting model": digest(tensor.cpu().numpy().tobytes() for tensor in weights),
+        "data": photos.digest,
+        "word list": digest([plan.words.read_bytes()] if plan.words else []),
+        "fonts": digest(os.fsencode(font.name) for font in (find_fonts(plan.fonts) if plan.fonts else [])),
+    }
 
 
-def settings_of(plan: Plan) -> dict[str, Any]:
-    return json.loads(json.dumps(asdict(plan) | {"output": None, "compile": None}, default=str))
+def validation_sets(plan: Plan, photos: Photos, feed: Feed) -> Validation:
+    if photos.validation:
+        return photos.validation
+    if not feed.synthesizer:
+        raise InputError("there are too few samples to validate on. Give more, or a larger --validation.")
+    seed_for(plan.seed)
+    return {"synthetic": ValidationSet(feed.synthetic_samples(SYNTHETIC_VALIDATION))}
 
 
-def resume(plan: Plan, objective: Objective, optimizer: Optimizer) -> Run:
-    if not last_path(plan).exists():
-        if plan.output.exists():
-            raise InputError(f"{plan.output} exists and training would replace it. Choose another --output.")
-        return Run()
-    content = read_torch_file(last_path(plan))
-    stored = content.get("training", {})
-    earlier = settings_of(Plan()) | stored.get("plan", {})  # an option that is newer than the file has its default
-    if changed := [name for name, value in settings_of(plan).items() if earlier[name] != value]:
-        option = changed[0].replace("_", "-")
-        raise InputError(
-            f"{last_path(plan)} is from a run with another {option}. Choose another --output, or delete it."
-        )
-    objective.network.load_state_dict(content["weights"])
-    optimizer.load_state_dict(stored["optimizer"])
-    say(f"Resuming at step {stored['run']['step']}.")
-    return Run(**stored["run"])
+class Trainer:
+    """One run, from its start or from its last checkpoint."""
 
+    def __init__(self, plan: Plan, accelerator: Accelerator) -> None:
+        self.accelerator, self.files = accelerator, RunFiles(plan.output)
+        last = read_last(self.files)
+        network, starting_model = network_for(plan)
+        photos = load_photos(plan, network.alphabet)
+        if starting_model and not last and not plan.trust_labels:
+            refuse_foreign_labels(starting_model, photos.probes)
+        self.plan = plan = continued(plan, last) if last else with_defaults(plan, photos, starting_model)
+        self.objective = objective_for(plan, network).to(accelerator.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.optimizer = Optimizer(self.objective, plan.peak_lr)
+        digests = digests_of(plan, self.objective, photos)
+        self.run = resume(plan, last, digests, self.objective, self.optimizer) if last else Run(digests=digests)
+        self.feed = Feed(plan, photos, network.alphabet, accelerator.device)
+        self.validation = validation_sets(plan, photos, self.feed)
+        self.run.unreadable = photos.unreadable
+        self.run.validation_samples = sum(len(part.samples) for part in self.validation.values())
+        self.model = accelerator.prepare(self.objective)
 
-def save_last(plan: Plan, run: Run, objective: Objective, optimizer: Optimizer) -> None:
-    """An ordinary checkpoint, with what resuming needs beside the weights."""
-    state = {"plan": settings_of(plan), "run": asdict(run), "optimizer": optimizer.state_dict()}
-    checkpoints.write(objective.pack() | {"training": state}, last_path(plan))
+    def validate_and_save(self, losses: dict[str, float]) -> None:
+        if not self.accelerator.is_main_process:
+            return
+        run, figures = self.run, losses | self.objective.validate(self.validation)
+        say(f"step {run.step}, {run.seconds:.0f} s: " + ", ".join(f"{name} {x:.4f}" for name, x in figures.items()))
+        run.history.append(row := {"step": run.step, "seconds": run.seconds, **figures})
+        run.before = run.history[0]
+        # A kill between these two writes repeats some steps, and loses nothing.
+        if not run.after or merit(row) >= merit(run.after):
+            run.after = row
+            checkpoints.write(self.objective.pack(), self.files.best)
+        save_last(self.plan, run, self.objective, self.optimizer)
+        write_curves(run.history, self.files.curves)
 
+    def take_step(self) -> dict[str, torch.Tensor]:
+        plan, run, accelerator, started = self.plan, self.run, self.accelerator, time.monotonic()
+        seed_for(plan.seed, run.step + 1, accelerator.process_index)
+        losses = self.model(self.feed.batch(plan.batch))
+        accelerator.backward(LOSS_SCALE * sum(losses.values()))
+        accelerator.clip_grad_norm_(self.objective.parameters(), LOSS_SCALE)
+        self.optimizer.step(run.progress(plan))
+        self.objective.zero_grad()
+        if run.step:  # the first step's time is warm-up and compilation, not training
+            run.seconds += time.monotonic() - started
+        run.step += 1
+        if plan.minutes and accelerator.num_processes > 1:  # all must stop at the same step
+            run.seconds = accelerator.reduce(torch.tensor(run.seconds, device=accelerator.device), "mean").item()
+        return {name: loss.detach() for name, loss in losses.items()}
 
-def record(plan: Plan, run: Run, objective: Objective, optimizer: Optimizer, figures: dict[str, float]) -> None:
-    run.history.append({"step": run.step, "seconds": run.seconds, **figures})
-    say(f"step {run.step}, {run.seconds:.0f} s: " + ", ".join(f"{name} {value:.4f}" for name, value in figures.items()))
-    if figures["score"] >= run.best_score:  # before the last: a kill in between repeats some steps and loses nothing
-        run.best_score = figures["score"]
-        checkpoints.write(objective.pack(), plan.output)
-    save_last(plan, run, objective, optimizer)
-    write_curves(run.history, plan.output.with_suffix(".html"))
+    def train(self) -> Run:
+        plan, run = self.plan, self.run
+        if not run.step:
+            if self.accelerator.is_main_process:  # first, since a best checkpoint with no last one is someone else's
+                run.history, run.after = [], {}
+                save_last(plan, run, self.objective, self.optimizer)
+            self.validate_and_save({})
+        recent: list[dict[str, torch.Tensor]] = []
+        for _ in track(range(run.step, plan.steps), "Training"):
+            if run.progress(plan) >= 1:
+                break
+            recent.append(self.take_step())
+            if run.step % plan.validate_every == 0 or run.progress(plan) >= 1:
+                means = {f"{name} loss": torch.stack([row[name] for row in recent]).mean().item() for name in recent[0]}
+                if not math.isfinite(sum(means.values())):
+                    raise CheckFailed(
+                        f"the loss is NaN by step {run.step}. The best checkpoint stands; try a lower --lr."
+                    )
+                self.validate_and_save(means)
+                recent = []
+        return run
 
 
 def train(plan: Plan) -> Run:
@@ -104,46 +149,7 @@ def train(plan: Plan) -> Run:
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],  # the STN, without pairs
     )
     torch.backends.cudnn.benchmark = True
-    objective = objective_for(plan).to(accelerator.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimizer = Optimizer(objective, plan.peak_lr)
-    run = resume(plan, objective, optimizer)
-    photos, validation = load_photos(plan.data, plan.loose_data, objective.alphabet, plan.validation)
-    run.unreadable = photos.unreadable
-    feed = Feed(plan, photos, objective.alphabet, accelerator.device)
-    if not validation:
-        if not feed.synthesizer:
-            raise InputError("there are too few samples to validate on. Give more, or a larger --validation.")
-        seed_for(plan.seed)
-        validation = {"synthetic": feed.synthetic_samples(SYNTHETIC_VALIDATION)}
-    model = accelerator.prepare(objective)
-    if accelerator.is_main_process:  # claims the output, and finds an unwritable place before the long work
-        save_last(plan, run, objective, optimizer)
-    totals: dict[str, torch.Tensor] = {}
-    progress = run.progress(plan)
-    for step in track(range(run.step, plan.steps if progress < 1 else 0), "Training"):
-        started = time.monotonic()
-        seed_for(plan.seed, step + 1, accelerator.process_index)
-        losses = model(feed.batch(plan.batch))
-        accelerator.backward(LOSS_SCALE * sum(losses.values()))
-        accelerator.clip_grad_norm_(objective.parameters(), LOSS_SCALE)
-        optimizer.step(progress)
-        objective.zero_grad()
-        totals = {name: totals.get(name, 0) + loss.detach() for name, loss in losses.items()}
-        # The first step's time is warm-up and compilation, not training.
-        run.step, run.seconds = step + 1, run.seconds + (time.monotonic() - started) * bool(step)
-        if plan.minutes and accelerator.num_processes > 1:  # all must stop at the same step
-            run.seconds = accelerator.reduce(torch.tensor(run.seconds, device=accelerator.device), "mean").item()
-        progress = run.progress(plan)
-        if run.step % plan.validate_every == 0 or progress >= 1:
-            figures = {
-                f"{name} loss": total.item() / (step % plan.validate_every + 1) for name, total in totals.items()
-            }
-            totals = {}
-            if not math.isfinite(sum(figures.values())):
-                raise CheckFailed(f"the loss is NaN by step {run.step}. Earlier checkpoints stand; try a lower --lr.")
-            if accelerator.is_main_process:
-                record(plan, run, objective, optimizer, figures | objective.validate(validation))
-        if progress >= 1:
-            break
+    with RunFiles(plan.output).claimed() if accelerator.is_main_process else nullcontext():
+        run = Trainer(plan, accelerator).train()
     accelerator.end_training()
     return run

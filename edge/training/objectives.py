@@ -1,5 +1,6 @@
 """The two things that the loop can train: the pipeline, and a guide. Each maps a batch to named losses."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edge import checkpoints, evaluation
-from edge.data.datasets import Sample, in_batches
+from edge import checkpoints, evaluation, metrics
+from edge.data.samples import in_batches
 from edge.data.texts import MAX_LENGTH, encode, in_alphabet
 from edge.models.pipeline import Pipeline
 from edge.runtimes.torch import TorchRuntime, describe
 from edge.training.feed import Batch
 from edge.training.guide import Guide, content_loss, spelt
 from edge.training.losses import ctc_loss, guided_losses, loose_classes
+from edge.training.photos import ValidationSet
 from edge.training.plan import Plan
 
-Validation = dict[str, list[Sample]]
+Validation = dict[str, ValidationSet]
 
 
 class PipelineObjective(nn.Module):
@@ -27,7 +29,8 @@ class PipelineObjective(nn.Module):
         self.guide = guide.requires_grad_(False) if guide else None
         self.merged = nn.Buffer(loose_classes(model.alphabet), persistent=False)
         model.recognizer.requires_grad_(plan.ctc == "joint")
-        self.has_sr = next(model.sr.parameters(), None) is not None
+        model.sr.requires_grad_(not plan.freeze_sr)
+        self.trains_sr = any(parameter.requires_grad for parameter in model.sr.parameters())
         self.enlarge = torch.compile(model.sr.forward, disable=not plan.compile)
         self.columns = torch.compile(
             lambda sr: model.recognizer.columns(model.recognizer_input(sr)), disable=not plan.compile
@@ -37,17 +40,19 @@ class PipelineObjective(nn.Module):
         super().train(mode)
         if self.guide:
             self.guide.eval()
+        if self.plan.freeze_sr:
+            self.network.sr.eval()
         if self.plan.ctc != "joint":  # only the norms: cuDNN's LSTM has no backward pass in eval mode
             self.network.recognizer.cnn.eval()
         return self
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         lr = batch.lr
-        if self.network.sr.stn is not None and batch.pairs:
+        if self.network.sr.stn is not None and batch.pairs and self.trains_sr:
             with torch.autocast(lr.device.type, enabled=False):  # bf16 cannot place a point within a pixel
                 lr = torch.cat([self.network.sr.stn(lr[: batch.pairs]), lr[batch.pairs :]])
         sr = self.enlarge(lr).float()
-        losses = {"pixel": F.mse_loss(sr, batch.hr)} if self.has_sr else {}
+        losses = {"pixel": F.mse_loss(sr, batch.hr)} if self.trains_sr else {}
         if self.guide:
             losses |= guided_losses(self.guide, sr, batch.hr, batch.classes)
         losses = {name: self.plan.image_weight * loss for name, loss in losses.items()}
@@ -59,18 +64,21 @@ class PipelineObjective(nn.Module):
         return losses
 
     def validate(self, validation: Validation) -> dict[str, float]:
-        """Figures by name; `score` chooses the best checkpoint."""
+        """Figures by name. `exact` is the share of labels read exactly, as far as the alphabet and the set allow."""
         runtime = TorchRuntime(self.network, describe(self.network), self.merged.device)
-        splits = {name: evaluation.score(runtime, samples) for name, samples in validation.items()}
+        splits = {}
+        for name, part in validation.items():
+            spelt = [replace(s, label=s.label and metrics.expected_text(s.label, self.alphabet)) for s in part.samples]
+            scores = evaluation.score(runtime, spelt)
+            splits[name] = replace(scores, exact_accuracy=scores.accuracy) if part.is_loose else scores
         overall = evaluation.average(list(splits.values()))
-        figures = {f"{name} accuracy": split.accuracy for name, split in splits.items() if len(splits) > 1}
+        figures = {f"{name} exact": split.exact_accuracy for name, split in splits.items() if len(splits) > 1}
         figures |= {
             "accuracy": overall.accuracy,
             "exact": overall.exact_accuracy,
             "psnr": overall.psnr,
             "ssim": overall.ssim,
         }
-        figures["score"] = (overall.accuracy or 0) + (overall.psnr or 0) / 100  # a decibel is worth a point
         return {name: value for name, value in figures.items() if value is not None}
 
     def pack(self) -> dict[str, Any]:
@@ -80,9 +88,9 @@ class PipelineObjective(nn.Module):
 class GuideObjective(nn.Module):
     """Teaches a guide to read sharp images."""
 
-    def __init__(self, guide: Guide, alphabet: str) -> None:
+    def __init__(self, guide: Guide) -> None:
         super().__init__()
-        self.guide, self.alphabet = guide, alphabet
+        self.guide, self.alphabet = guide, guide.alphabet
 
     @property
     def network(self) -> nn.Module:
@@ -96,7 +104,7 @@ class GuideObjective(nn.Module):
     def validate(self, validation: Validation) -> dict[str, float]:
         self.eval()
         device, right = self.guide.spellings.device, []
-        for batch in in_batches(sample for samples in validation.values() for sample in samples):
+        for batch in in_batches(sample for part in validation.values() for sample in part.samples):
             # A sample with no sharp twin has only its small image to show.
             images = np.stack([s.image.repeat(2, 1).repeat(2, 2) if s.hr is None else s.hr for s in batch])
             texts = [in_alphabet(sample.label or "", self.alphabet)[:MAX_LENGTH] for sample in batch]
@@ -104,8 +112,7 @@ class GuideObjective(nn.Module):
             logits, _ = self.guide(torch.tensor(images, device=device) / 255, targets)
             right += ((logits.argmax(2) == targets) | ~spelt(targets)).all(1)[targets[:, 0] > 0].tolist()
         self.train()
-        accuracy = sum(right) / max(len(right), 1)
-        return {"accuracy": accuracy, "score": accuracy}
+        return {"exact": sum(right) / max(len(right), 1)}
 
     def pack(self) -> dict[str, Any]:
         return self.guide.pack()

@@ -1,23 +1,28 @@
-"""Real samples, decoded once into temporary files and split for validation."""
+"""Real samples, read once into temporary files and split for validation."""
 
+import hashlib
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import IO
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from edge.contract import LR_SIZE, SR_SIZE
-from edge.data.datasets import Entry, Sample, open_data
-from edge.data.images import fit, open_image
-from edge.data.texts import MAX_LENGTH, encode, in_alphabet
+from edge.data.datasets import open_data
+from edge.data.images import fit
+from edge.data.samples import Entry, Sample, open_entries
+from edge.data.texts import MAX_LENGTH, encode
 from edge.errors import InputError
-from edge.terminal import say, track
+from edge.terminal import track
+from edge.training.label_checks import LabelFitter
+from edge.training.plan import Plan
 
 MAX_VALIDATION = 300  # samples a split
 VALIDATION_BLOCKS = 5
+PROBES = 128
 
 
 def validation_indices(count: int, share: float) -> set[int]:
@@ -29,6 +34,18 @@ def validation_indices(count: int, share: float) -> set[int]:
 
 
 @dataclass(frozen=True)
+class Split:
+    entries: Sequence[Entry]
+    is_loose: bool  # its labels' case and punctuation are not to be trusted
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    samples: list[Sample]
+    is_loose: bool = False
+
+
+@dataclass(frozen=True)
 class Photos:
     """Training samples. `lr` is meaningful for `pairs` alone; the rest are degraded afresh at every step."""
 
@@ -36,65 +53,78 @@ class Photos:
     hr: np.ndarray
     classes: Tensor  # N x MAX_LENGTH; all blank where there is no usable label
     aspects: Tensor
-    loose: Tensor  # the label's case and punctuation are not to be trusted
+    loose: Tensor
     pairs: Tensor  # indices
     texts: list[str]
+    probes: list[Sample]  # a few of them with their labels as given
+    validation: dict[str, ValidationSet]
+    digest: str  # of all the images and labels
     unreadable: list[str]
 
 
-def _on_disk(count: int, size: tuple[int, int]) -> np.ndarray:
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, np.uint8, "w+", shape=(max(count, 1), 3, *size))
+def _mapped(file: IO[bytes], count: int, size: tuple[int, int]) -> np.ndarray:
+    """The file was filled by plain writes, which report a full disk; writing through a map would crash on one."""
+    file.flush()
+    return np.memmap(file, np.uint8, "r", shape=(count, 3, *size)) if count else np.empty((0, 3, *size), np.uint8)
 
 
-def load_photos(
-    data: Sequence[Path], loose_data: Sequence[Path], alphabet: str, validation_share: float
-) -> tuple[Photos, dict[str, list[Sample]]]:
-    """The training samples, and the validation samples by split."""
-    splits: dict[str, tuple[Sequence[Entry], bool]] = {}
-    for path in dict.fromkeys([*data, *loose_data]):
+def _splits(plan: Plan) -> dict[str, Split]:
+    splits: dict[str, Split] = {}
+    for path in dict.fromkeys([*plan.data, *plan.loose_data]):
         for name, entries in open_data(path).items():
-            splits[name if name not in splits else f"{path}/{name}"] = entries, path in loose_data
-    total = sum(len(entries) for entries, _ in splits.values())
-    lr, hr = _on_disk(total, LR_SIZE), _on_disk(total, SR_SIZE)
+            splits[name if name not in splits else f"{path}/{name}"] = Split(entries, path in plan.loose_data)
+    return splits
+
+
+def _aspect(size: tuple[int, int], text: str) -> float:
+    """Sets often store crops already stretched; the text's length then hints at the true shape."""
+    return 0.3 + 0.55 * len(text or "word") if size == SR_SIZE[::-1] else size[0] / size[1]
+
+
+def load_photos(plan: Plan, alphabet: str) -> Photos:
+    splits, fitter, digest = _splits(plan), LabelFitter(alphabet), hashlib.sha256()
+    probe_stride = 1 + sum(len(split.entries) for split in splits.values()) // PROBES
     rows: list[tuple[str, float, bool, bool]] = []
-    validation: dict[str, list[Sample]] = {}
-    lost: set[str] = set()
+    probes: list[Sample] = []
+    validation: dict[str, ValidationSet] = {}
     unreadable: list[str] = []
-    for name, (entries, is_loose) in splits.items():
-        held = validation_indices(len(entries), validation_share)
-        for index, entry in enumerate(track(entries, f"Decoding {name}")):
-            try:
-                image = open_image(entry.image, entry.name)
-                sharp = image if entry.hr is None else open_image(entry.hr, entry.name)
-            except InputError as error:
-                say(f"error: {error}")
-                unreadable.append(entry.name)
-                continue
-            if index in held:
-                twin = None if entry.hr is None else fit(sharp, SR_SIZE)
-                validation.setdefault(name, []).append(Sample(entry.name, fit(image, LR_SIZE), twin, entry.label))
-                continue
-            hr[len(rows)] = fit(sharp, SR_SIZE)
-            if entry.hr is not None:
-                lr[len(rows)] = fit(image, LR_SIZE)
-            unknown = {c for c in entry.label or "" if c.isalnum() and not in_alphabet(c, alphabet)}
-            lost |= unknown
-            text = in_alphabet(entry.label or "", alphabet)
-            # Sets often store crops already stretched; the text's length then hints at the true shape.
-            aspect = 0.3 + 0.55 * len(text or "word") if sharp.size == SR_SIZE[::-1] else sharp.width / sharp.height
-            rows.append(("" if unknown or len(text) > MAX_LENGTH else text, aspect, is_loose, entry.hr is not None))
-    texts, aspects, loose, paired = map(list, zip(*rows, strict=True)) if rows else ([], [], [], [])
+    with tempfile.TemporaryFile() as lr_file, tempfile.TemporaryFile() as hr_file:
+        for name, split in splits.items():
+            held = validation_indices(len(split.entries), plan.validation)
+            for index, entry in enumerate(track(split.entries, f"Reading {name}")):
+                for _, image, twin in open_entries([entry], unreadable):
+                    sample = Sample.of(entry, image, twin)
+                    hr = fit(image, SR_SIZE) if sample.hr is None else sample.hr
+                    digest.update(sample.image.tobytes() + hr.tobytes() + repr(entry.label).encode())
+                    if index in held:  # with neither label nor twin, it can still show how well SR restores it
+                        sample = replace(sample, hr=hr) if entry.label is None else sample
+                        validation.setdefault(name, ValidationSet([], split.is_loose)).samples.append(sample)
+                        continue
+                    lr_file.write(sample.image.tobytes())
+                    hr_file.write(hr.tobytes())
+                    probes += [sample] * (len(rows) % probe_stride == 0)
+                    text = fitter.fit(entry.label)
+                    rows.append((text, _aspect((twin or image).size, text), split.is_loose, twin is not None))
+        lr, hr = _mapped(lr_file, len(rows), LR_SIZE), _mapped(hr_file, len(rows), SR_SIZE)
     if splits and not rows:
         raise InputError("none of the training images could be used. Give more, or a smaller --validation.")
-    if lost and texts.count("") > len(texts) / 4:
+    fitter.report(alphabet_was_given=plan.alphabet is not None)
+    texts, aspects, loose, paired = map(list, zip(*rows, strict=True)) if rows else ([], [], [], [])
+    if rows and not any(texts) and not any(paired) and plan.ctc != "off":
         raise InputError(
-            f"the labels use characters that the model lacks ({''.join(sorted(lost))[:40]}). Give --alphabet."
+            "no image has a label that can be trained on. Add a label file, or give --ctc off to train the SR "
+            "network alone."
         )
-    if unlabelled := texts.count(""):
-        say(f"{unlabelled} samples train the SR network only: no label, over {MAX_LENGTH} characters, or foreign ones.")
-    classes = torch.tensor(encode(texts, alphabet, MAX_LENGTH), dtype=torch.long).view(-1, MAX_LENGTH)
-    pairs = torch.tensor(paired).nonzero().flatten()
     return Photos(
-        lr, hr, classes, torch.tensor(aspects), torch.tensor(loose, dtype=torch.bool), pairs, texts, unreadable
-    ), validation
+        lr=lr,
+        hr=hr,
+        classes=torch.tensor(encode(texts, alphabet, MAX_LENGTH), dtype=torch.long).view(-1, MAX_LENGTH),
+        aspects=torch.tensor(aspects),
+        loose=torch.tensor(loose, dtype=torch.bool),
+        pairs=torch.tensor(paired).nonzero().flatten(),
+        texts=texts,
+        probes=probes,
+        validation=validation,
+        digest=digest.hexdigest(),
+        unreadable=unreadable,
+    )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+ADAPTIVE_OPTIONS = ("synthetic", "degradation", "freeze_sr", "steps", "batch", "lr")
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -25,10 +27,12 @@ class Plan:
     synthetic: float = 0.5
     degradation: str = "camera"
     sharp: bool = False
+    trust_labels: bool = False
     validation: float = 0.1
     # The losses.
     loss: str = "pixel"
     ctc: str = "joint"
+    freeze_sr: bool = False
     image_weight: float = 100.0
     guide: Path | None = None
     stroke_table: Path | None = None
@@ -43,6 +47,8 @@ class Plan:
     precision: str | None = None
     compile: bool = False
     seed: int = 0
+    # Those of ADAPTIVE_OPTIONS that the user left out, and that `with_defaults` may therefore choose.
+    unset: tuple[str, ...] = ()
 
     @property
     def peak_lr(self) -> float:

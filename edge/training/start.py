@@ -1,5 +1,7 @@
 """From a plan to the thing that is trained."""
 
+import copy
+
 import torch
 from torch import nn
 
@@ -9,11 +11,10 @@ from edge.errors import InputError
 from edge.models.estisr import ESTISR
 from edge.models.pipeline import Pipeline
 from edge.models.presets import PRESETS, create
-from edge.models.transformer import SIZES
+from edge.torch_files import read_torch_file
 from edge.training.guide import Guide, load_guide
 from edge.training.objectives import GuideObjective, Objective, PipelineObjective
 from edge.training.plan import Plan
-from edge.weights import read_torch_file
 
 GUIDE_UNITS = {"text-focused": "characters", "stroke-focused": "strokes"}
 
@@ -68,29 +69,39 @@ def starting_model(plan: Plan) -> Pipeline:
         model = Pipeline(model.sr, *checkpoints.load_recognizer(plan.recognizer, content, described, plan.input_range))
     elif plan.input_range:
         model = Pipeline(model.sr, model.recognizer, model.alphabet, plan.input_range)
-    if plan.alphabet in (None, model.alphabet):
-        return model
-    if plan.ctc != "joint":
-        raise InputError("a new --alphabet needs the recognizer trained: use --ctc joint.")
-    return with_alphabet(model, plan.alphabet or "")
+    return model
 
 
-def objective_for(plan: Plan) -> Objective:
+def network_for(plan: Plan) -> tuple[Pipeline | Guide, Pipeline | None]:
+    """What is to be trained and, where that is a pipeline, the model that it starts from, with its own alphabet."""
     torch.manual_seed(plan.seed)
     if plan.alphabet and len(set(plan.alphabet)) < len(plan.alphabet):
-        raise InputError("--alphabet repeats a character. Give each once.")
+        repeated = next(character for character in plan.alphabet if plan.alphabet.count(character) > 1)
+        raise InputError(f"--alphabet repeats {repeated!r}. Give each character once.")
     if plan.pretrain_guide:
-        alphabet = plan.alphabet or PRINTABLE
-        return GuideObjective(Guide(SIZES[plan.guide_size], plan.pretrain_guide, alphabet, plan.stroke_table), alphabet)
-    model, units = starting_model(plan), GUIDE_UNITS.get(plan.loss)
-    guide = load_guide(plan.guide, model.alphabet, plan.stroke_table) if plan.guide else None
+        return Guide.untrained(
+            plan.guide_size, plan.pretrain_guide, plan.alphabet or PRINTABLE, plan.stroke_table
+        ), None
+    model = starting_model(plan)
+    if plan.alphabet is None or plan.alphabet == model.alphabet:
+        return model, model
+    if plan.ctc != "joint":
+        raise InputError("a new --alphabet needs the recognizer trained: use --ctc joint.")
+    return with_alphabet(copy.deepcopy(model), plan.alphabet), model
+
+
+def objective_for(plan: Plan, network: Pipeline | Guide) -> Objective:
+    if isinstance(network, Guide):
+        return GuideObjective(network)
+    units = GUIDE_UNITS.get(plan.loss)
+    guide = load_guide(plan.guide, network.alphabet, plan.stroke_table) if plan.guide else None
     if units != (guide.units if guide else None):
         raise InputError(
             f"--loss {plan.loss} needs a --guide that reads {units}. Make one with --pretrain-guide {units}."
             if units
             else "--guide is used by --loss text-focused and stroke-focused only."
         )
-    objective = PipelineObjective(model, plan, guide)
-    if not objective.has_sr and plan.ctc != "joint":
-        raise InputError("with no SR network and a frozen recognizer there is nothing to train: use --ctc joint.")
+    objective = PipelineObjective(network, plan, guide)
+    if not objective.trains_sr and plan.ctc != "joint":
+        raise InputError("with no SR network to train and a frozen recognizer, nothing would learn: use --ctc joint.")
     return objective

@@ -4,7 +4,7 @@ import re
 import string
 from pathlib import Path
 
-from edge.data.labels import read_text
+from edge.data.text_files import read_text
 from edge.errors import InputError
 
 # The paper's nine basic strokes are 1 to 9. Its Figure 9 has 29 for b; the released table, which trained the

@@ -1,0 +1,248 @@
+"""What a user is told: whole files are named for what they are, damaged ones are refused, and our faults are ours."""
+
+import json
+import pickle
+import shutil
+from contextlib import suppress
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.torch import save_file
+
+import edge
+from converters.targets.xnnpack import delegated
+from edge.checkpoints import pack
+from edge.data.datasets import open_data
+from edge.data.images import open_image
+from edge.data.labels import read_labels
+from edge.data.samples import load_samples, sample_evenly
+from edge.errors import InputError
+from edge.measurement import read_baseline
+from edge.reference import read_reference
+from edge.runtimes import open_model
+from edge.training.guide import load_guide
+from tests.helpers import FIXTURES, RELEASED, assert_refused, encoded, python, word_image, write_lmdb
+from tests.tiny import Sketch, tiny_pipeline
+
+IMAGE = (torch.zeros(1, 3, 16, 64),)
+
+
+def write_onnx(path):
+    value = onnx.helper.make_tensor_value_info
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("Relu", ["x"], ["y"])], "g", [value("x", 1, [1])], [value("y", 1, [1])]
+    )
+    onnx.save(onnx.helper.make_model(graph, producer_name="other"), path)
+
+
+def write_arrays(path):
+    with path.open("wb") as file:
+        np.savez(file, a=np.ones(3))
+
+
+WHOLE_FILES = {
+    "m.pt2": ("torch.export", lambda path: torch.export.save(torch.export.export(Sketch(), IMAGE), path)),
+    "script.pt": ("TorchScript", lambda path: torch.jit.trace(Sketch(), IMAGE).save(path)),
+    "m.safetensors": ("another network's", lambda path: save_file(Sketch().state_dict(), path)),
+    "crnn.pth": (
+        "another network's",
+        lambda path: torch.save({f"conv{i}.weight": torch.ones(1, 1, 3, 3) for i in range(7)}, path),
+    ),
+    "bare.pth": ("edge.save", lambda path: torch.save(tiny_pipeline().state_dict(), path)),
+    "module.pth": ("edge.save", lambda path: torch.save(tiny_pipeline(), path)),
+    "protocol.pth": ("pickle_protocol", lambda path: torch.save({"a": torch.ones(1)}, path, pickle_protocol=5)),
+    "m.pdparams": ("Paddle", lambda path: path.write_bytes(pickle.dumps({"a": 1}))),
+    "m.npz": ("NumPy archive", write_arrays),
+    "picture.pth": ("an image", lambda path: word_image("a").save(path, "PNG")),
+    "onnx.pth": ("end in .onnx", lambda path: shutil.copy(RELEASED / "digits.onnx", path)),
+    "onnx.pte": ("end in .onnx", lambda path: shutil.copy(RELEASED / "digits.onnx", path)),
+    "checkpoint.onnx": ("PyTorch checkpoint", lambda path: shutil.copy(RELEASED / "digits.pth", path)),
+    "pointer.pte": ("git lfs pull", lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n")),
+    "stranger.onnx": ("did not write", write_onnx),
+    "stranger.pte": (
+        "did not write",
+        lambda path: path.write_bytes(delegated(torch.export.export(Sketch(), IMAGE)).to_executorch().buffer),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE_FILES)
+def test_a_whole_file_is_never_called_damaged(command, crops, tmp_path, name):
+    words, write = WHOLE_FILES[name]
+    write(tmp_path / name)
+    result = command("edge.read", crops, "--model", name)
+    assert_refused(result, name, words)
+    assert not any(word in result.err for word in ("damaged", "truncated", "Copy"))
+
+
+def test_the_advice_for_a_pickled_module_helps_and_safetensors_load(tmp_path):
+    sr = tiny_pipeline("srcnn").sr
+    torch.save(torch.nn.Sequential(*sr), tmp_path / "m.pth")
+    with pytest.raises(InputError, match=r"state_dict\(\), path\). That helps for a .*SRCNN"):
+        edge.load(tmp_path / "m.pth")
+    torch.save(sr.state_dict(), tmp_path / "m.pth")
+    save_file(sr.state_dict(), tmp_path / "m.safetensors")
+    assert edge.load(tmp_path / "m.pth").fingerprint() == edge.load(tmp_path / "m.safetensors").fingerprint()
+
+
+@pytest.mark.parametrize("suffix", [".pte", ".onnx"])
+def test_an_error_of_ours_has_its_own_status_and_blames_no_file(command, bundled, crops, monkeypatch, suffix):
+    monkeypatch.setattr("edge.contract.from_known_fields", lambda *_: {}["oops"])
+    result = command("edge.read", crops, "--model", bundled[suffix])
+    assert_refused(result, "internal error", "KeyError", "--verbose", status=3)
+    assert "Traceback" in command("edge.read", crops, "--model", bundled[suffix], "--verbose").err
+
+
+def test_a_native_crash_shows_its_last_lines():
+    work = "lambda _: [os.write(2, b'noise\\n' * 999 + b'assertion failed in kernel.c\\n'), os.abort()]"
+    done = python("-c", f"import os; from edge import cli; cli.run(cli.parser('a', ''), {work})")
+    assert done.returncode < 0
+    assert all(words in done.stderr for words in ("error: the process crashed", "kernel.c", "<lambda>"))
+    assert len(done.stderr.splitlines()) < 20
+
+
+@pytest.mark.parametrize("weights", ["absent", "one value repeated"])
+def test_a_small_file_cannot_ask_for_gigabytes(tmp_path, weights):
+    content = pack(tiny_pipeline())
+    content["sr"] |= {"channels": 2044, "token_width": 2048, "layers": 64, "hidden": 2048, "heads": 64}
+    if weights != "absent":
+        with torch.device("meta"):
+            shapes = edge.create(
+                "paper", **{k: v for k, v in content["sr"].items() if k != "architecture"}
+            ).sr.state_dict()
+        content["weights"] |= {f"sr.{name}": torch.ones(()).expand(tensor.shape) for name, tensor in shapes.items()}
+        content["weights"] = {
+            k: v for k, v in content["weights"].items() if k.removeprefix("sr.") in shapes or k[0] == "r"
+        }
+    torch.save(content, tmp_path / "m.pth")
+    script = "import edge.stopwatch as s, edge\ntry: edge.load('m.pth')\nfinally: print(s.memory_mb('VmHWM'))"
+    done = python("-c", script, cwd=tmp_path)
+    assert "InputError" in done.stderr.splitlines()[-1]
+    assert float(done.stdout) < 1000
+
+
+@st.composite
+def damages(draw):
+    """A function that cuts a file short, or zeroes, scrambles or flips a part of it."""
+    kind, place = draw(st.sampled_from(["cut", "zero", "scramble", "flip"])), draw(st.integers(0, 1000)) / 1000
+    length, seed = draw(st.sampled_from([1, 16, 4096, 1 << 18])), draw(st.integers(0, 999))
+
+    def damage(content):
+        start = int(place * (len(content) - 1))
+        part = content[start : start + length]
+        replacements = {
+            "zero": bytes(len(part)),
+            "scramble": np.random.default_rng(seed).bytes(len(part)),
+            "flip": bytes([part[0] ^ 1 << seed % 8]) + part[1:],
+        }
+        return content[:start] if kind == "cut" else content[:start] + replacements[kind] + content[start + length :]
+
+    return damage
+
+
+def outputs_of(path):
+    return open_model(path).run(np.full((1, 3, 16, 64), 0.5, np.float32)).logits.tobytes()
+
+
+def guide_weights(path):
+    return [tensor.tolist() for tensor in load_guide(path, "0", None).state_dict().values()]
+
+
+def reference_outputs(path):
+    return [(samples[0].label, outputs.logits.tobytes()) for samples, outputs in read_reference(path).batches()]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("digits.pth", outputs_of),
+        ("guide.pth", guide_weights),
+        ("digits.npz", reference_outputs),
+        ("digits.pte", outputs_of),
+    ],
+)
+@given(damage=damages())
+def test_a_damaged_file_of_ours_is_refused_unless_it_gives_the_same_result(tmp_path_factory, name, read, damage):
+    (path := tmp_path_factory.mktemp("damaged") / name).write_bytes(damage((RELEASED / name).read_bytes()))
+    with suppress(InputError):
+        assert read(path) == read(RELEASED / name)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["*.onnx", "*.mlpackage/**/*.mlmodel", "*.mlpackage/**/*.bin", "*.mlpackage/Manifest.json"]
+)
+@given(damage=damages())
+@settings(max_examples=12)
+def test_any_damage_to_an_artifact_is_refused(bundled, tmp_path_factory, pattern, damage):
+    original, folder = bundled["." + pattern[2:].split("/")[0]], tmp_path_factory.mktemp("damaged")
+    (shutil.copytree if original.is_dir() else shutil.copy)(original, folder / original.name)
+    [file] = folder.glob(pattern)
+    file.write_bytes(damaged := damage(whole := file.read_bytes()))
+    if pattern.endswith("json"):  # most of it is free text
+        from edge.runtimes.coreml import read_package
+
+        with suppress(InputError):
+            assert read_package(folder / original.name)[0] == read_package(original)[0]
+    elif damaged != whole:
+        with pytest.raises(InputError):
+            open_model(folder / original.name)
+    shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize("form", ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIC"])
+@given(damage=damages())
+def test_a_damaged_image_is_a_picture_or_one_line(form, damage):
+    whole = (
+        (FIXTURES / "labels/heic/IMG_0001.HEIC").read_bytes() if form == "HEIC" else encoded(word_image("Exit"), form)
+    )
+    try:
+        assert open_image(damage(whole), "mine").mode == "RGB"
+    except InputError as error:
+        assert str(error).startswith("cannot read mine") and "\n" not in str(error)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["third-column/labels.csv", "mmocr/labels.json", "hugging-face/metadata.jsonl", "paddle-several-images/rec_gt.txt"],
+)
+@given(damage=damages())
+def test_a_damaged_label_file_is_labels_or_a_message(tmp_path_factory, name, damage):
+    original = FIXTURES / "labels" / name
+    (path := tmp_path_factory.mktemp("damaged") / original.name).write_bytes(damage(original.read_bytes()))
+    try:
+        assert 0 < len(read_labels(path)) <= 4
+    except InputError as error:
+        assert str(path) in str(error)
+
+
+@given(damage=damages())
+def test_damaged_old_weights_and_baselines_get_a_message(tmp_path_factory, damage):
+    folder, weights = tmp_path_factory.mktemp("damaged"), tiny_pipeline("srcnn").sr.state_dict()
+    torch.save(weights, folder / "old.pth", _use_new_zipfile_serialization=False)
+    save_file(weights, folder / "m.safetensors")
+    row = {"model": "m", "device": {"model": "a"}, "threads": 1, "latency_ms": {"p50": 1}, "peak_memory_mb": 2}
+    (folder / "a.json").write_text(json.dumps({"results": [row]}))
+    for path, read in (
+        (folder / "old.pth", edge.load),
+        (folder / "m.safetensors", edge.load),
+        (folder / "a.json", read_baseline),
+    ):
+        path.write_bytes(damage(path.read_bytes()))
+        try:
+            read(path)
+        except InputError as error:
+            assert str(path) in str(error)
+
+
+@given(st.integers(1, 99), st.booleans())
+def test_an_lmdb_whose_tail_is_lost_is_refused_or_its_images_are_reported(tmp_path_factory, percent, is_zeroed):
+    file = write_lmdb(tmp_path_factory.mktemp("damaged") / "set", 60) / "data.mdb"
+    whole = file.read_bytes()
+    kept = whole[: len(whole) * percent // 100 // 4096 * 4096]
+    file.write_bytes(kept.ljust(len(whole), b"\0") if is_zeroed else kept)
+    with pytest.raises(InputError, match="LMDB"):
+        list(load_samples(sample_evenly(open_data(file.parent), None), []))

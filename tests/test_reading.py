@@ -1,0 +1,71 @@
+"""edge.read's lines, and edge.Reader inside someone else's program."""
+
+import csv
+import io
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import edge
+from edge.errors import InputError
+from edge.read import output_line
+from tests.helpers import encoded, python, word_image
+
+AWKWARD = st.text(st.sampled_from("a1 \t\r\n\x1b\x85\u2028\"'=+-@.,\\é"), max_size=6)
+
+
+@given(st.lists(st.tuples(AWKWARD.filter(bool), AWKWARD), min_size=1, max_size=4))
+def test_each_reading_is_one_row_of_three_cells_and_none_is_a_formula(readings):
+    printed = "".join(output_line(path, text, 0.5) + "\n" for path, text in readings)
+    rows = list(csv.reader(io.StringIO(printed, newline=""), delimiter="\t", strict=True))
+    assert [len(row) for row in rows] == [3] * len(readings) == [3] * len(printed.splitlines())
+    for (path, text), row in zip(readings, rows, strict=True):
+        assert all(cell.isprintable() for cell in row)
+        assert not any(re.match(r" *([=@]|[+-].*[^0-9.,])", cell) for cell in row)
+        assert not (path + text).isprintable() or (row[0].endswith(path) and row[1] in (text, f"'{text}"))
+
+
+def test_ordinary_texts_are_printed_as_they_are():
+    for text in "-19.99", "+44", '5"', "a,b", "":
+        assert output_line("a b.png", text, 1) == f"a b.png\t{text}\t1.0000"
+    assert output_line("=a.png", "=A1+1", 1) == "./=a.png\t'=A1+1\t1.0000"
+
+
+def test_a_name_cannot_steer_the_terminal(command, tmp_path):
+    word_image("Exit").save(tmp_path / "a\x1b[2J.png")
+    (tmp_path / "b\x1b[2J.png").touch()
+    result = command("edge.read", tmp_path)
+    assert ("\x1b" in result.out + result.err, "b\\x1b[2J.png" in result.err) == (False, True)
+
+
+def test_the_reader_takes_open_files_and_names_what_it_cannot_read(crops):
+    reader = edge.Reader()
+    with (crops / "0.png").open("rb") as file:
+        assert reader.read(file)[0].text == "Coffee"
+    assert reader.read([io.BytesIO(encoded(word_image("Hotel")))])[0].text == "Hotel"
+    with pytest.raises(InputError, match="index 1: it has no pixels"):
+        reader.read([crops / "0.png", np.zeros((0, 9, 3), np.uint8)])
+    with pytest.raises(InputError, match=r"labels\.tsv: it is not an image"):
+        reader.read([crops / "0.png", crops / "labels.tsv"])
+
+
+FORKING = """
+import os, signal, sys, edge
+reader = edge.Reader(sys.argv[1] or None, threads=2)
+print(reader.read([sys.argv[2]] * 4)[0].text, flush=True)
+if not os.fork():
+    signal.alarm(60)
+    print(reader.read([sys.argv[2]] * 4)[0].text, flush=True)
+    os._exit(0)
+os.wait()
+print(reader.read(sys.argv[2])[0].text)
+"""
+
+
+@pytest.mark.parametrize("suffix", [None, ".pte", ".onnx", ".mlpackage"])
+def test_the_reader_prints_nothing_and_works_in_a_forked_child(bundled, crops, suffix):
+    done = python("-c", FORKING, bundled.get(suffix, ""), crops / "0.png", OMP_NUM_THREADS="2")
+    assert (done.stdout, done.stderr) == ("Coffee\n" * 3, "")
