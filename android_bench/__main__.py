@@ -7,8 +7,8 @@ example:
 import argparse
 from pathlib import Path
 
-from edge import cli
 from edge.errors import InputError
+from edge.ui import cli
 
 MAX_SAMPLES = 1000
 
@@ -16,10 +16,10 @@ MAX_SAMPLES = 1000
 def main(args: argparse.Namespace) -> object:
     from android_bench.adb import connect
     from android_bench.benchmark import Settings, Subject, measure
-    from edge.measurement import Benchmark, read_baseline
-    from edge.report import Report, check_for_apps
+    from edge.bench.results import Benchmark, read_baseline
+    from edge.parity.check import Report, check_for_apps
+    from edge.parity.finder import Server, source_of
     from edge.runtimes import find_artifacts, open_model
-    from edge.server import Server, source_of
 
     artifacts = find_artifacts(args.artifacts, [".pte"])
     if others := [path for path in artifacts if path.suffix.lower() != ".pte"]:

@@ -13,13 +13,13 @@ from android_bench.adb import Connection, DeviceTimeout
 from android_bench.build import launcher, runner_folder
 from android_bench.device import cores_by_speed, fixed_performance, identify, read_heat, wait_to_cool
 from android_bench.workspace import Workspace, cleaned, content_name
+from edge.bench.results import Measurement
 from edge.contract import Metadata
 from edge.data.samples import stacked
 from edge.errors import InputError
-from edge.measurement import Measurement
-from edge.reference import Reference
-from edge.report import Checked, check_outputs
-from edge.terminal import say
+from edge.parity.check import Checked, check_outputs
+from edge.parity.reference import Reference
+from edge.ui.terminal import say
 
 
 @dataclass(frozen=True)

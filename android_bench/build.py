@@ -14,7 +14,7 @@ from pathlib import Path
 import cmake
 
 from edge.errors import InputError
-from edge.terminal import say
+from edge.ui.terminal import say
 
 SOURCE = Path(__file__).parent / "runner"
 LOADERS = {"aarch64": "ld-linux-aarch64.so.1", "x86_64": "ld-linux-x86-64.so.2"}

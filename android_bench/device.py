@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from android_bench.adb import Connection
+from edge.bench.results import Device
 from edge.errors import InputError
-from edge.measurement import Device
-from edge.terminal import say
+from edge.ui.terminal import say
 
 PROCESSORS = {"arm64-v8a": "aarch64", "aarch64": "aarch64", "x86_64": "x86_64"}
 COOL_BATTERY_C = 37

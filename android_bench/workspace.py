@@ -8,7 +8,7 @@ from pathlib import Path
 
 from android_bench.adb import Connection
 from edge.errors import InputError
-from edge.terminal import say
+from edge.ui.terminal import say
 
 NAME = "estisr-edge"
 

@@ -13,24 +13,24 @@ import edge
 from benchmarks.contenders import Contender, pp_ocr
 from benchmarks.race import Figures, peak_memory_mb, race
 from benchmarks.stock import stock_executorch, stock_onnx
-from converters.calibration import Ranges
 from converters.conversion import convert
 from converters.job import Job
-from converters.quantization import quantize
+from converters.quantization.calibration import Ranges
+from converters.quantization.layers import quantize
+from converters.quantization.simulation import multiply_accumulates
 from converters.rewrites import rewritten
-from converters.simulation import multiply_accumulates
 from converters.targets import target_named
-from converters.targets.xnnpack import delegated
+from converters.targets.executorch.partitioner import delegated
+from edge.bench.stopwatch import milliseconds
 from edge.data.embedded import embedded_samples
 from edge.data.samples import Entry, stacked
 from edge.errors import CheckFailed
 from edge.files import size_bytes
 from edge.models.pipeline import Pipeline
-from edge.report import check_file
+from edge.parity.check import check_file
+from edge.parity.finder import Server
 from edge.runtimes.executorch import set_threads
-from edge.server import Server
-from edge.stopwatch import milliseconds
-from edge.terminal import cell, say, show
+from edge.ui.terminal import cell, say, show
 
 STOCK = {"executorch": ("ExecuTorch", stock_executorch), "onnx": ("ONNX Runtime", stock_onnx)}
 

@@ -23,7 +23,7 @@ from edge.data.images import fit, open_image, to_float
 from edge.data.samples import Entry
 from edge.errors import InputError
 from edge.runtimes.onnx import open_session
-from edge.terminal import track
+from edge.ui.terminal import track
 
 PP_OCR_SIZE = (48, 192)
 Infer = Callable[[np.ndarray], Sequence[Any]]

@@ -15,16 +15,16 @@ from pathlib import Path
 
 from rich.table import Table
 
-from edge import cli
 from edge.errors import InputError
-from edge.terminal import cell, say, show
+from edge.ui import cli
+from edge.ui.terminal import cell, say, show
 
 GUIDES = {"pixel": None, "text-focused": "characters", "stroke-focused": "strokes"}
 
 
 def main(args: argparse.Namespace) -> object:
     from edge.data.datasets import open_data
-    from edge.evaluation import evaluate
+    from edge.evaluate.evaluation import evaluate
     from edge.runtimes import open_model
 
     test = open_data(args.test) if args.test else None

@@ -18,7 +18,7 @@ from edge.data.embedded import embedded_samples
 from edge.data.samples import stacked
 from edge.errors import InputError
 from edge.runtimes import format_of, open_model
-from edge.terminal import show
+from edge.ui.terminal import show
 
 RUNS = 20
 # Events that only enclose others.

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.contenders import Contender, runner_peak_mb
-from edge.measurement import Latency
+from edge.bench.results import Latency
+from edge.bench.stopwatch import memory_mb, milliseconds
 from edge.runtimes.executorch import set_threads
-from edge.stopwatch import memory_mb, milliseconds
-from edge.terminal import track
+from edge.ui.terminal import track
 
 RUNS_A_TURN = 8
 

@@ -9,7 +9,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from edge import cli
+from edge.ui import cli
 
 PARTS = ("paper", "bundled", "tables")
 

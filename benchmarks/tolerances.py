@@ -12,19 +12,19 @@ from pathlib import Path
 
 from rich.table import Table
 
-from edge import cli
-from edge.comparison import Errors, SampleErrors, compare
 from edge.data.datasets import open_data
 from edge.data.embedded import embedded_samples
 from edge.data.samples import load_samples
-from edge.gate import MIN_SAMPLES, TOLERANCES, Tolerance, numeric_criteria, text_criteria
 from edge.outputs import reference_path
-from edge.reference import Reference, live, read_reference
+from edge.parity.comparison import Errors, SampleErrors, compare
+from edge.parity.finder import open_server
+from edge.parity.gate import MIN_SAMPLES, TOLERANCES, Tolerance, numeric_criteria, text_criteria
+from edge.parity.reference import Reference, live, read_reference
 from edge.runtimes import open_model
-from edge.server import open_server
-from edge.terminal import show, track
-from edge.training.photos import validation_indices
-from edge.training.plan import Plan
+from edge.train.config import Plan
+from edge.train.real_data import validation_indices
+from edge.ui import cli
+from edge.ui.terminal import show, track
 
 DRAW_SIZES, DRAWS = (MIN_SAMPLES, 256), 1000
 

@@ -8,7 +8,8 @@ import argparse
 from pathlib import Path
 
 from converters.command import PRECISIONS, add_output_options, artifact_path, job_from, parser
-from edge import cli, outputs
+from edge import outputs
+from edge.ui import cli
 
 
 def formats_of(args: argparse.Namespace) -> dict[str, tuple[str, Path]]:
@@ -26,7 +27,7 @@ def outputs_of(args: argparse.Namespace) -> list[outputs.Output]:
 def main(args: argparse.Namespace) -> object:
     from converters.formats import convert_formats
     from edge.runtimes import missing_coreml
-    from edge.terminal import say
+    from edge.ui.terminal import say
 
     job, formats = job_from(args), formats_of(args)
     if reason := missing_coreml():

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from edge import cli, outputs
+from edge import outputs
 from edge.errors import InputError
+from edge.ui import cli
 
 if TYPE_CHECKING:
     from converters.job import Job

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from torch import nn
 
-from converters.fallback import choose_float_layers
 from converters.job import Job
-from converters.quantization import quantize
+from converters.quantization.fallback import choose_float_layers
+from converters.quantization.layers import quantize
+from converters.quantization.simulation import int8_share
 from converters.rewrites import rewritten
-from converters.simulation import int8_share
 from converters.targets import Lowering, Target
 from edge.files import move_into_place, scratch_beside, size_bytes
-from edge.gate import weigh_evidence
 from edge.outputs import reference_path
-from edge.reference import write_reference
-from edge.report import Checked, check_file, diagnose_command
-from edge.terminal import say
+from edge.parity.check import Checked, check_file, diagnose_command
+from edge.parity.gate import weigh_evidence
+from edge.parity.reference import write_reference
+from edge.ui.terminal import say
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from converters.conversion import Conversion, convert
 from converters.job import Job
 from converters.targets import target_named
 from edge.errors import ExitStatus, explain
-from edge.gate import Verdict
 from edge.outputs import is_from_another_pipeline
-from edge.pages import write_page
-from edge.report import Checked, Report
-from edge.terminal import say
+from edge.parity.check import Checked, Report
+from edge.parity.gate import Verdict
+from edge.ui.pages import write_page
+from edge.ui.terminal import say
 
 
 @dataclass

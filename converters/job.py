@@ -9,19 +9,19 @@ from typing import Any
 
 from torch import nn
 
-from converters.calibration import Ranges, calibrate
+from converters.quantization.calibration import Ranges, calibrate
 from converters.targets import Target
-from edge.checkpoints import load
+from edge.checkpoints.native import load
 from edge.contract import Metadata
 from edge.data.datasets import open_data
 from edge.data.embedded import embedded_samples
 from edge.data.samples import Sample, load_samples, sample_evenly
 from edge.errors import InputError
 from edge.models.pipeline import Pipeline
-from edge.reference import Reference, live
+from edge.parity.finder import data_name, source_of
+from edge.parity.reference import Reference, live
 from edge.runtimes import Runtime, open_model
 from edge.runtimes.torch import describe
-from edge.server import data_name, source_of
 
 MAX_SAMPLES = 1024  # of --data, to calibrate and to verify on
 MAX_CALIBRATION_SAMPLES = 256

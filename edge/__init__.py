@@ -9,10 +9,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from edge.checkpoints import load, save
+    from edge.checkpoints.native import load, save
+    from edge.models.layers.rirb import reparameterize
     from edge.models.presets import create
-    from edge.models.rirb import reparameterize
-    from edge.reader import Reader
+    from edge.read.reader import Reader
 
 __all__ = ["Reader", "create", "load", "reparameterize", "save"]
 
@@ -21,11 +21,11 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # Imported on first use, so that `import edge` and `--help` do not wait for torch.
 _HOMES = {
-    "Reader": "edge.reader",
+    "Reader": "edge.read.reader",
     "create": "edge.models.presets",
-    "load": "edge.checkpoints",
-    "reparameterize": "edge.models.rirb",
-    "save": "edge.checkpoints",
+    "load": "edge.checkpoints.native",
+    "reparameterize": "edge.models.layers.rirb",
+    "save": "edge.checkpoints.native",
 }
 
 

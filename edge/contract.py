@@ -1,18 +1,21 @@
-"""What every form of the pipeline agrees on: sizes, alphabets, outputs and metadata. Imports no torch."""
+"""What every form of the pipeline agrees on: sizes, alphabets, outputs and metadata. Imports nothing slow."""
 
 import string
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from edge.errors import DamagedArtifact, InputError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 LR_SIZE = (16, 64)  # height, width
 SR_SIZE = (32, 128)
 RECOGNIZER_SIZE = (32, 100)
+
+INPUT_RANGES = ("unit", "signed", "standardized")  # of a recognizer: [0, 1], [-1, 1], or each image to its own
 
 ALPHANUMERIC = string.digits + string.ascii_lowercase
 PRINTABLE = string.digits + string.ascii_letters + string.punctuation
@@ -38,8 +41,8 @@ def check_version(path: Path, kind: str, stored: object, newest: int) -> None:
 class Outputs(NamedTuple):
     """A batch's results: `sr` is N x 3 x 32 x 128 and `logits` N x T x C."""
 
-    sr: np.ndarray
-    logits: np.ndarray
+    sr: "np.ndarray"
+    logits: "np.ndarray"
 
 
 @dataclass(frozen=True)

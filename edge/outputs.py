@@ -136,6 +136,6 @@ def withdraw_verdicts(outputs: Sequence[Output], inputs: Iterable[Path], reason:
                 with atomic(output.path) as draft:
                     draft.write_text(json.dumps({"generator": SIGNATURE, "passed": False, "error": reason}, indent=2))
             elif output.kind is PAGE and _is_page(output.path):
-                from edge.pages import write_page
+                from edge.ui.pages import write_page
 
                 write_page(output.path, "no_verdict.html", title="No verdict", reason=reason)

@@ -10,9 +10,9 @@ import torch
 
 from edge.contract import ASSETS, PRINTABLE
 from edge.data.embedded import SAMPLES, write_sheet
-from edge.training.feed import Feed
-from edge.training.photos import load_photos
-from edge.training.plan import Plan
+from edge.train.config import Plan
+from edge.train.real_data import load_photos
+from edge.train.sampler import Feed
 
 if __name__ == "__main__":
     plan = Plan(words=Path(sys.argv[1]), seed=1001)

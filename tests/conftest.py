@@ -12,7 +12,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import edge
-from edge.gate import TOLERANCES
+from edge.parity.gate import TOLERANCES
 from tests.helpers import WORDS, python, word_image
 from tests.tiny import tiny_pipeline
 
@@ -100,7 +100,7 @@ def bundled(once):
 def untrained(monkeypatch):
     """Every limit applies, but less evidence is asked for: an untrained network is never sure, and tests are short."""
     monkeypatch.setattr("edge.data.embedded.SAMPLES", 16)
-    monkeypatch.setattr("edge.gate.MIN_SAMPLES", 16)
+    monkeypatch.setattr("edge.parity.gate.MIN_SAMPLES", 16)
     monkeypatch.setitem(TOLERANCES, "int8", replace(TOLERANCES["int8"], min_sure_samples=0))
 
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from android_bench import exchange
 from android_bench.build import find_compiler
 from android_bench.device import parse_cores
+from edge.bench.results import Benchmark, Device, Measurement
 from edge.errors import InputError
-from edge.measurement import Benchmark, Device, Measurement
 from edge.outputs import reference_path
 from tests.helpers import RELEASED, ROOT, assert_refused
 

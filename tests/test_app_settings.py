@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 import edge
-from converters.calibration import Ranges
-from converters.quantization import quantize
+from converters.quantization.calibration import Ranges
+from converters.quantization.layers import quantize
 from converters.targets import target_named
 from edge.data.embedded import embedded_samples
 from edge.data.samples import stacked
 from edge.errors import CheckFailed
-from edge.gate import MIN_SAMPLES, judge
 from edge.outputs import reference_path
-from edge.reference import read_reference
+from edge.parity.gate import MIN_SAMPLES, judge
+from edge.parity.reference import read_reference
 from edge.runtimes import open_model
 from edge.runtimes.torch import describe
 from edge.runtimes.xnnpack import Delegate, constants_freed_in_apps, deserialize_pte_binary

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 import edge
-from edge.checkpoints import BUNDLED, pack
+from edge.checkpoints.input_range import default_input_range
+from edge.checkpoints.native import BUNDLED, pack
 from edge.contract import ALPHANUMERIC
 from edge.errors import InputError
-from edge.input_range import default_input_range
 from edge.models.crnn import CRNN, CrnnConfig
 from tests.helpers import FIXTURES, assert_refused
 from tests.seeded import seeded_weights

@@ -16,11 +16,11 @@ from executorch.runtime import Runtime
 from PIL import Image
 
 import edge
-from converters.calibration import Ranges
 from converters.command import PRECISIONS
 from converters.conversion import convert
 from converters.job import Job
-from converters.quantization import quantizable, quantize
+from converters.quantization.calibration import Ranges
+from converters.quantization.layers import quantizable, quantize
 from converters.rewrites import rewritten
 from converters.targets import target_named
 from edge.contract import PRINTABLE
@@ -28,7 +28,7 @@ from edge.data.embedded import embedded_samples
 from edge.data.samples import stacked
 from edge.errors import CheckFailed, InputError
 from edge.files import size_bytes
-from edge.report import check_file
+from edge.parity.check import check_file
 from edge.runtimes import open_model
 from edge.runtimes.coreml import read_package
 from edge.runtimes.mil import OPERATORS

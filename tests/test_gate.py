@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edge import ctc, metrics
-from edge.comparison import is_sure
 from edge.contract import ALPHANUMERIC, PRINTABLE, Outputs
 from edge.data.samples import stacked
-from edge.gate import judge
 from edge.outputs import reference_path
-from edge.reference import Reference, read_reference
+from edge.parity.comparison import is_sure
+from edge.parity.gate import judge
+from edge.parity.reference import Reference, read_reference
 from edge.runtimes import open_model
 from tests.helpers import RELEASED, assert_refused, write_numbers
 
@@ -194,7 +194,7 @@ def test_the_command_says_inconclusive_and_what_to_give(command, bundled, tmp_pa
 def test_a_model_for_other_texts_is_calibrated_and_judged_on_its_own_images(command, tmp_path, monkeypatch):
     model, numbers = RELEASED / "digits.pth", write_numbers(tmp_path / "numbers", 90)
     judged = []
-    monkeypatch.setattr("converters.fallback.simulate", spy_on_samples(judged))
+    monkeypatch.setattr("converters.quantization.fallback.simulate", spy_on_samples(judged))
     assert command("converters.onnx", model, "--data", numbers, "--output", "m.onnx", "--json", "r.json").status == 0
     verdict = json.loads((tmp_path / "r.json").read_text())["parity"]["verdict"]
     assert (verdict["samples"], verdict["left_out"], verdict["reference"]["data"]) == (45, 45, "from numbers")
@@ -211,7 +211,7 @@ def test_a_model_for_other_texts_is_calibrated_and_judged_on_its_own_images(comm
 
 
 def spy_on_samples(digests):
-    from converters.simulation import simulate
+    from converters.quantization.simulation import simulate
 
     def spy(model, metadata, reference):
         digests.extend(sample.digest for batch, _ in reference.batches() for sample in batch)
@@ -235,6 +235,8 @@ def test_no_run_leaves_an_earlier_pass_behind(command, bundled, tmp_path, slip):
 def test_a_run_that_is_killed_has_already_withdrawn_the_earlier_pass(command, bundled, tmp_path, monkeypatch):
     (tmp_path / "r.json").write_text('{"passed": true}')
     seen = []
-    monkeypatch.setattr("edge.report.check_file", lambda *_: seen.append((tmp_path / "r.json").read_text()) or 1 / 0)
+    monkeypatch.setattr(
+        "edge.parity.check.check_file", lambda *_: seen.append((tmp_path / "r.json").read_text()) or 1 / 0
+    )
     assert command("edge.parity", bundled[".onnx"], "--json", "r.json").status == 3
     assert json.loads(seen[0])["passed"] is False

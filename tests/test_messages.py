@@ -14,17 +14,17 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 import edge
-from converters.targets.xnnpack import delegated
-from edge.checkpoints import pack
+from converters.targets.executorch.partitioner import delegated
+from edge.bench.results import read_baseline
+from edge.checkpoints.native import pack
 from edge.data.datasets import open_data
 from edge.data.images import open_image
 from edge.data.labels import read_labels
 from edge.data.samples import load_samples, sample_evenly
 from edge.errors import InputError
-from edge.measurement import read_baseline
-from edge.reference import read_reference
+from edge.parity.reference import read_reference
 from edge.runtimes import open_model
-from edge.training.guide import load_guide
+from edge.train.guide.guide import load_guide
 from tests.helpers import FIXTURES, RELEASED, assert_refused, encoded, python, word_image, write_lmdb
 from tests.tiny import Sketch, tiny_pipeline
 
@@ -119,7 +119,7 @@ def test_a_small_file_cannot_ask_for_gigabytes(tmp_path, weights):
             k: v for k, v in content["weights"].items() if k.removeprefix("sr.") in shapes or k[0] == "r"
         }
     torch.save(content, tmp_path / "m.pth")
-    script = "import edge.stopwatch as s, edge\ntry: edge.load('m.pth')\nfinally: print(s.memory_mb('VmHWM'))"
+    script = "import edge.bench.stopwatch as s, edge\ntry: edge.load('m.pth')\nfinally: print(s.memory_mb('VmHWM'))"
     done = python("-c", script, cwd=tmp_path)
     assert "InputError" in done.stderr.splitlines()[-1]
     assert float(done.stdout) < 1000

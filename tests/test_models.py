@@ -13,10 +13,10 @@ from torch.utils.flop_counter import FlopCounterMode
 import edge
 from edge import ctc
 from edge.contract import PRINTABLE
-from edge.models.attention import DENOMINATOR_FLOOR, ShrinkingAttention
-from edge.models.mask import AppendMask
+from edge.models.layers.attention import DENOMINATOR_FLOOR, ShrinkingAttention
+from edge.models.layers.mask import AppendMask
+from edge.models.layers.rirb import RIRB
 from edge.models.pipeline import RecognizerInput
-from edge.models.rirb import RIRB
 from tests.tiny import extreme_images, sharpen_attention, tiny_pipeline
 
 

@@ -10,15 +10,15 @@ import torch
 from torch import nn
 
 import edge
-from converters.calibration import Ranges, calibrate
 from converters.command import PRECISIONS
-from converters.diagnosis import diagnose
+from converters.diagnose.diagnosis import diagnose
 from converters.job import Job
-from converters.quantization import Int8Layer, quantize
+from converters.quantization.calibration import Ranges, calibrate
+from converters.quantization.layers import Int8Layer, quantize
 from converters.rewrites import rewritten
 from converters.targets import target_named
 from edge.data.embedded import embedded_samples
-from edge.reference import read_reference
+from edge.parity.reference import read_reference
 from edge.runtimes import open_model
 from tests.helpers import assert_refused, python, write_numbers
 from tests.tiny import tiny_pipeline
@@ -182,7 +182,7 @@ def test_diagnosis_names_the_step_that_brings_the_error_in(tiny_checkpoint, monk
         return model
 
     if culprit == "fusion":
-        monkeypatch.setattr("edge.models.rirb.RIRB.fuse", lambda block: nn.Conv2d(16, 16, 3, padding=1))
+        monkeypatch.setattr("edge.models.layers.rirb.RIRB.fuse", lambda block: nn.Conv2d(16, 16, 3, padding=1))
     elif culprit == "rewrite":
         target = replace(target, rewrites=[*target.rewrites, spoil])
     elif culprit == "runtime":

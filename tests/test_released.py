@@ -12,11 +12,11 @@ import edge
 from edge.contract import Metadata
 from edge.models.architectures import ARCHITECTURES
 from edge.outputs import reference_path
-from edge.reference import read_reference
-from edge.report import check_outputs
+from edge.parity.check import check_outputs
+from edge.parity.finder import Server
+from edge.parity.reference import read_reference
 from edge.runtimes import open_model
-from edge.server import Server
-from edge.training.guide import load_guide
+from edge.train.guide.guide import load_guide
 from tests.helpers import RELEASED, write_numbers
 from tests.tiny import VARIANTS, tiny_pipeline
 

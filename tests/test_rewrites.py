@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from converters.calibration import calibrate
 from converters.command import PRECISIONS
-from converters.quantization import Grid, Int8Layer, Recipe, quantize, rounded_together
+from converters.quantization.calibration import calibrate
+from converters.quantization.layers import Grid, Int8Layer, Recipe, quantize, rounded_together
 from converters.rewrites import rewritten
 from converters.rewrites.activations import elu_by_exp, mish_without_softplus
 from converters.rewrites.convolutions import shuffle_last, transpose_for_shuffle
@@ -16,8 +16,8 @@ from converters.rewrites.recurrence import unroll_recurrences, unroll_recurrence
 from converters.rewrites.resampling import resize_by_matrices
 from converters.targets import target_named
 from edge.data.embedded import embedded_samples
-from edge.models.resize import Resize
-from edge.models.upsampler import Upsampler
+from edge.models.layers.resize import Resize
+from edge.models.layers.upsampler import Upsampler
 from tests.tiny import VARIANTS, tiny_pipeline
 
 

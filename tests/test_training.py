@@ -11,21 +11,21 @@ from torch.nn import functional as F
 
 import edge
 from edge.contract import PRINTABLE
-from edge.data import degradation
-from edge.data.glyphs import draw_glyphs
-from edge.data.synthetic import render
-from edge.data.texts import MAX_LENGTH, encode, make_texts
 from edge.errors import InputError
-from edge.training import loop
-from edge.training.feed import Batch
-from edge.training.guide import Guide, load_guide
-from edge.training.losses import ctc_loss, guided_losses, loose_classes
-from edge.training.objectives import PipelineObjective
-from edge.training.photos import validation_indices
-from edge.training.plan import Plan
-from edge.training.run_files import RunFiles
-from edge.training.start import with_alphabet
-from edge.training.strokes import ENGLISH, read_stroke_table
+from edge.train import loop
+from edge.train.config import Plan
+from edge.train.guide.guide import Guide, load_guide
+from edge.train.guide.strokes import ENGLISH, read_stroke_table
+from edge.train.losses import ctc_loss, guided_losses, loose_classes
+from edge.train.objectives import PipelineObjective
+from edge.train.real_data import validation_indices
+from edge.train.run_files import RunFiles
+from edge.train.sampler import Batch
+from edge.train.start import with_alphabet
+from edge.train.synthesis import degradation
+from edge.train.synthesis.glyphs import draw_glyphs
+from edge.train.synthesis.rendering import render
+from edge.train.synthesis.texts import MAX_LENGTH, encode, make_texts
 from tests.helpers import RELEASED, WORDS, assert_refused, python, word_image, write_numbers
 from tests.tiny import VARIANTS, tiny_pipeline
 
@@ -34,8 +34,8 @@ SHORT = ["--steps", 2, "--batch", 4, "--validation", 0.34]
 
 @pytest.fixture(autouse=True)
 def only_pillows_font(monkeypatch):
-    monkeypatch.setattr("edge.data.glyphs.SYSTEM_FOLDERS", ())
-    monkeypatch.setattr("edge.training.loop.SYNTHETIC_VALIDATION", 8)
+    monkeypatch.setattr("edge.train.synthesis.glyphs.SYSTEM_FOLDERS", ())
+    monkeypatch.setattr("edge.train.loop.SYNTHETIC_VALIDATION", 8)
 
 
 def test_rendered_words_say_what_their_labels_say():
@@ -208,7 +208,7 @@ def test_training_learns_and_resumes_exactly(tiny_checkpoint, tmp_path, monkeypa
 
 def test_two_processes_train_one_model(tiny_checkpoint, crops, tmp_path):
     (tmp_path / "check.py").write_text(
-        "import os, sys; from pathlib import Path; from edge.training import loop, start\n"
+        "import os, sys; from pathlib import Path; from edge.train import loop, start\n"
         "made = []; loop.objective_for = lambda *a: made.append(start.objective_for(*a)) or made[0]\n"
         "short = dict(synthetic=0, validation=0.3, steps=3, batch=2)\n"
         "loop.train(loop.Plan(checkpoint=Path(sys.argv[1]), data=[Path('crops')], **short))\n"

@@ -9,9 +9,9 @@ from torch import nn
 from edge.contract import ALPHANUMERIC
 from edge.models.architectures import build_sr
 from edge.models.crnn import CRNN, CrnnConfig
+from edge.models.layers.std_norm import StdNorm
+from edge.models.layers.stn import SpatialTransformer
 from edge.models.pipeline import Pipeline
-from edge.models.std_norm import StdNorm
-from edge.models.stn import SpatialTransformer
 
 TINY_ESTISR = {"channels": 16, "stem_kernel": 3, "token_width": 32, "layers": 1, "heads": 2, "hidden": 32}
 TINY_CRNN = CrnnConfig(channels=(8, 8, 16, 16, 16, 16, 16), hidden=16, stages=1)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from converters.rewrites.layers import as_linear, scaled
 from edge.contract import LR_SIZE
-from edge.models.attention import DENOMINATOR_FLOOR, ShrinkingAttention, SoftmaxAttention
+from edge.models.layers.attention import DENOMINATOR_FLOOR, ShrinkingAttention, SoftmaxAttention
 from edge.models.surgery import replaced
 
 # The mean over 1,024 tokens divides by this twice, once before the sum, which then fits in fp16.

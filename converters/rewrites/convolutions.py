@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval, fuse_linear_bn_eval
 
+from edge.models.layers.upsampler import Upsampler
 from edge.models.surgery import replaced
-from edge.models.upsampler import Upsampler
 
 
 def fold_batch_norms(model: nn.Module) -> nn.Module:

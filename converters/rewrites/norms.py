@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from converters.rewrites.layers import as_linear, composed, linear
-from edge.models.decoder import Decoder
-from edge.models.std_norm import STD_FLOOR, StdNorm
+from edge.models.layers.decoder import Decoder
+from edge.models.layers.std_norm import STD_FLOOR, StdNorm
 from edge.models.surgery import replaced
 
 

@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edge.models.resize import Resize, resize_matrix
-from edge.models.stn import POINTS, Spline
+from edge.models.layers.resize import Resize, resize_matrix
+from edge.models.layers.stn import POINTS, Spline
 from edge.models.surgery import replaced
 
 

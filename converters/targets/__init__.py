@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch import nn
 
-from converters.quantization import Recipe
+from converters.quantization.layers import Recipe
 from converters.rewrites import Rewrite
 from converters.rewrites.activations import leaky_relu_for_prelu, mish_without_softplus
 from converters.rewrites.convolutions import fold_batch_norms, shuffle_last
@@ -16,7 +16,7 @@ from converters.rewrites.resampling import fold_spline, resize_by_matrices
 from converters.rewrites.training import drop_training_parts
 from edge.contract import Metadata
 from edge.errors import InputError
-from edge.models.rirb import reparameterize
+from edge.models.layers.rirb import reparameterize
 from edge.runtimes import missing_coreml
 
 # What helps on every runtime.

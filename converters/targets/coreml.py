@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from converters.quantization import Recipe
+from converters.quantization.layers import Recipe
 from converters.rewrites.attention import flatten_attention
 from converters.rewrites.recurrence import unroll_recurrences_on_short_axes
 from converters.targets import COMMON_REWRITES, Lowering, Target

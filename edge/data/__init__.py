@@ -1,1 +1,1 @@
-"""Images, data sets, synthetic text and degradations."""
+"""Images, label files and data sets."""

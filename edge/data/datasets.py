@@ -9,7 +9,7 @@ from edge.data.lmdb_sets import Lmdb
 from edge.data.matching import match_images
 from edge.data.samples import Entry
 from edge.errors import InputError, some_of
-from edge.terminal import say
+from edge.ui.terminal import say
 
 Splits = dict[str, Sequence[Entry]]
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edge.errors import InputError, some_of
-from edge.terminal import say
+from edge.ui.terminal import say
 
 MAX_PIXELS = 80_000_000
 SUFFIXES = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split())

@@ -14,7 +14,7 @@ from PIL.Image import Image
 from edge.contract import LR_SIZE, SR_SIZE
 from edge.data.images import fit, open_image, to_float
 from edge.errors import InputError
-from edge.terminal import say
+from edge.ui.terminal import say
 
 Item = TypeVar("Item")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from edge.models.backbone import Backbone, BackboneConfig
 from edge.models.estisr import ESTISR, EstisrConfig
-from edge.models.resize import Bicubic, BicubicConfig
+from edge.models.layers.resize import Bicubic, BicubicConfig
 from edge.models.srcnn import SRCNN, SrcnnConfig
 from edge.models.srresnet import SRResNet
 from edge.models.tbsrn import TBSRN

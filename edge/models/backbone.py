@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from edge.contract import LR_SIZE
-from edge.models.mask import AppendMask
-from edge.models.stn import SpatialTransformer
-from edge.models.upsampler import Upsampler
+from edge.models.layers.mask import AppendMask
+from edge.models.layers.stn import SpatialTransformer
+from edge.models.layers.upsampler import Upsampler
 
 CHANNELS = 64
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from edge.contract import LR_SIZE, SR_SIZE
-from edge.models.decoder import Decoder
-from edge.models.resize import Resize, standardize
-from edge.models.rirb import RIRB
-from edge.models.stn import SpatialTransformer
-from edge.models.upsampler import Upsampler
+from edge.models.layers.decoder import Decoder
+from edge.models.layers.resize import Resize, standardize
+from edge.models.layers.rirb import RIRB
+from edge.models.layers.stn import SpatialTransformer
+from edge.models.layers.upsampler import Upsampler
 
 
 @dataclass(frozen=True)

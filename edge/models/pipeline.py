@@ -8,11 +8,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from edge.cli import INPUT_RANGES
-from edge.contract import RECOGNIZER_SIZE, SR_SIZE
+from edge.contract import INPUT_RANGES, RECOGNIZER_SIZE, SR_SIZE
 from edge.models.architectures import SrNetwork, architecture_name
 from edge.models.crnn import CRNN
-from edge.models.resize import Resize, standardize, to_grey
+from edge.models.layers.resize import Resize, standardize, to_grey
 
 # The configurations' fields in release 0.1.0, which hashed them all. Add none: see `hashed_settings`.
 ALWAYS_HASHED = {

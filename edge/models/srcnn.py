@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from torch import nn
 
 from edge.contract import LR_SIZE, SR_SIZE
-from edge.models.mask import AppendMask
-from edge.models.resize import Resize
-from edge.models.stn import SpatialTransformer
+from edge.models.layers.mask import AppendMask
+from edge.models.layers.resize import Resize
+from edge.models.layers.stn import SpatialTransformer
 
 
 @dataclass(frozen=True)

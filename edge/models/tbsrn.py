@@ -2,21 +2,13 @@
 
 from torch import Tensor, nn
 
-from edge.models.attention import SoftmaxAttention
 from edge.models.backbone import CHANNELS, Backbone, BackboneConfig, Branch
-from edge.models.position import Tokenizer, to_feature_map
-from edge.models.std_norm import StdNorm
+from edge.models.layers.attention import SoftmaxAttention
+from edge.models.layers.feed_forward import FeedForward
+from edge.models.layers.position import Tokenizer, to_feature_map
+from edge.models.layers.std_norm import StdNorm
 
 WIDTH = 2 * CHANNELS
-
-
-class FeedForward(nn.Sequential):
-    def __init__(self, width: int, hidden: int) -> None:
-        super().__init__()
-        self.w_1 = nn.Linear(width, hidden)
-        self.relu = nn.ReLU()
-        self.dropout = nn.Dropout(0.1)
-        self.w_2 = nn.Linear(hidden, width)
 
 
 class FeatureEnhancer(nn.Module):

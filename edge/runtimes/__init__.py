@@ -11,7 +11,7 @@ import numpy as np
 from edge.contract import Metadata, Outputs
 from edge.errors import InputError
 from edge.outputs import DEFAULT_FOLDER
-from edge.terminal import libraries_silenced
+from edge.ui.terminal import libraries_silenced
 
 FORMATS = {".pte": "executorch", ".onnx": "onnx", ".mlpackage": "coreml"}
 

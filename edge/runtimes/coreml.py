@@ -12,7 +12,7 @@ from edge.contract import Metadata, Outputs
 from edge.data.images import to_picture
 from edge.runtimes.artifact import check_content, run_each, suspecting_damage
 from edge.runtimes.torch_threads import set_torch_threads
-from edge.terminal import libraries_silenced
+from edge.ui.terminal import libraries_silenced
 
 with libraries_silenced():
     import coremltools

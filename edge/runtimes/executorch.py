@@ -12,7 +12,7 @@ import torch
 from edge.contract import Metadata, Outputs
 from edge.errors import InputError
 from edge.runtimes.artifact import check_content, run_each
-from edge.terminal import libraries_silenced
+from edge.ui.terminal import libraries_silenced
 
 with libraries_silenced():
     from executorch.extension.pybindings import portable_lib

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from edge.checkpoints import load
+from edge.checkpoints.native import load
 from edge.contract import Metadata, Outputs
 from edge.models.architectures import build_sr
 from edge.models.pipeline import Pipeline

@@ -12,7 +12,7 @@ from edge.data.labels.rows import BoxList, Row
 from edge.data.text_files import read_text
 from edge.errors import InputError, some_of
 from edge.outputs import RESULT
-from edge.terminal import say
+from edge.ui.terminal import say
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 LABEL_SUFFIXES = (".csv", ".tsv", ".txt", *JSON_SUFFIXES)

@@ -18,7 +18,7 @@ from edge.data.labels.rows import (
     text_column,
 )
 from edge.errors import InputError, some_of
-from edge.terminal import say
+from edge.ui.terminal import say
 
 DELIMITERS = "\t;,|"
 MANY_COLUMNS = "more than two columns. Add a header that calls one 'label', or quote the texts that hold a {!r}."

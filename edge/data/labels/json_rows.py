@@ -7,7 +7,7 @@ from typing import Any
 
 from edge.data.labels.rows import BoxList, Row, image_name, is_image_name, text_column
 from edge.errors import InputError, some_of
-from edge.terminal import say
+from edge.ui.terminal import say
 
 BOX_KEYS = {"bbox", "boxes", "points", "polygon", "polygons"}
 

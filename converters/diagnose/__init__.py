@@ -1,0 +1,1 @@
+"""Find the step of a conversion at which its error comes in."""

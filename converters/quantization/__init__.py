@@ -1,0 +1,1 @@
+"""Int8: calibration, quantized layers, their simulation, and the float fallback."""

@@ -1,0 +1,1 @@
+"""Latency and peak memory, and their comparison with an earlier run."""

@@ -1,0 +1,1 @@
+"""Our checkpoint format, the authors' files, and the loading of both."""

@@ -1,0 +1,1 @@
+"""Accuracy, PSNR and SSIM on labelled data."""

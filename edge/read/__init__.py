@@ -1,0 +1,1 @@
+"""Read crops with any model."""

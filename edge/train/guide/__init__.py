@@ -1,0 +1,1 @@
+"""The Transformer recognizer whose attention guides the papers' losses."""

@@ -1,0 +1,123 @@
+"""The two things that the loop can train: the pipeline, and a guide. Each maps a batch to named losses."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edge import metrics
+from edge.checkpoints import native
+from edge.data.samples import in_batches
+from edge.evaluate import evaluation
+from edge.models.pipeline import Pipeline
+from edge.runtimes.torch import TorchRuntime, describe
+from edge.train.config import Plan
+from edge.train.guide.guide import Guide, content_loss, spelt
+from edge.train.losses import ctc_loss, guided_losses, loose_classes
+from edge.train.real_data import ValidationSet
+from edge.train.sampler import Batch
+from edge.train.synthesis.texts import MAX_LENGTH, encode, in_alphabet
+
+Validation = dict[str, ValidationSet]
+
+
+class PipelineObjective(nn.Module):
+    def __init__(self, model: Pipeline, plan: Plan, guide: Guide | None) -> None:
+        super().__init__()
+        self.network, self.plan, self.alphabet = model, plan, model.alphabet
+        self.guide = guide.requires_grad_(False) if guide else None
+        self.merged = nn.Buffer(loose_classes(model.alphabet), persistent=False)
+        model.recognizer.requires_grad_(plan.ctc == "joint")
+        model.sr.requires_grad_(not plan.freeze_sr)
+        self.trains_sr = any(parameter.requires_grad for parameter in model.sr.parameters())
+        self.enlarge = torch.compile(model.sr.forward, disable=not plan.compile)
+        self.columns = torch.compile(
+            lambda sr: model.recognizer.columns(model.recognizer_input(sr)), disable=not plan.compile
+        )
+
+    def train(self, mode: bool = True) -> "PipelineObjective":
+        super().train(mode)
+        if self.guide:
+            self.guide.eval()
+        if self.plan.freeze_sr:
+            self.network.sr.eval()
+        if self.plan.ctc != "joint":  # only the norms: cuDNN's LSTM has no backward pass in eval mode
+            self.network.recognizer.cnn.eval()
+        return self
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        lr = batch.lr
+        if self.network.sr.stn is not None and batch.pairs and self.trains_sr:
+            with torch.autocast(lr.device.type, enabled=False):  # bf16 cannot place a point within a pixel
+                lr = torch.cat([self.network.sr.stn(lr[: batch.pairs]), lr[batch.pairs :]])
+        sr = self.enlarge(lr).float()
+        losses = {"pixel": F.mse_loss(sr, batch.hr)} if self.trains_sr else {}
+        if self.guide:
+            losses |= guided_losses(self.guide, sr, batch.hr, batch.classes)
+        losses = {name: self.plan.image_weight * loss for name, loss in losses.items()}
+        if self.plan.ctc != "off":
+            columns = self.columns(batch.hr if self.plan.sharp else sr)
+            with torch.autocast("cpu", enabled=False):  # not every processor has a bf16 LSTM
+                logits = self.network.recognizer.rnn(columns.float())
+            losses["ctc"] = ctc_loss(logits, batch.classes, batch.loose, self.merged)
+        return losses
+
+    def validate(self, validation: Validation) -> dict[str, float]:
+        """Figures by name. `exact` is the share of labels read exactly, as far as the alphabet and the set allow."""
+        runtime = TorchRuntime(self.network, describe(self.network), self.merged.device)
+        splits = {}
+        for name, part in validation.items():
+            spelt = [replace(s, label=s.label and metrics.expected_text(s.label, self.alphabet)) for s in part.samples]
+            scores = evaluation.score(runtime, spelt)
+            splits[name] = replace(scores, exact_accuracy=scores.accuracy) if part.is_loose else scores
+        overall = evaluation.average(list(splits.values()))
+        figures = {f"{name} exact": split.exact_accuracy for name, split in splits.items() if len(splits) > 1}
+        figures |= {
+            "accuracy": overall.accuracy,
+            "exact": overall.exact_accuracy,
+            "psnr": overall.psnr,
+            "ssim": overall.ssim,
+        }
+        return {name: value for name, value in figures.items() if value is not None}
+
+    def pack(self) -> dict[str, Any]:
+        return native.pack(self.network)
+
+
+class GuideObjective(nn.Module):
+    """Teaches a guide to read sharp images."""
+
+    def __init__(self, guide: Guide) -> None:
+        super().__init__()
+        self.guide, self.alphabet = guide, guide.alphabet
+
+    @property
+    def network(self) -> nn.Module:
+        return self.guide.network
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        targets = self.guide.targets(batch.classes)
+        return {"content": content_loss(self.guide(batch.hr, targets)[0], targets)}
+
+    @torch.no_grad()
+    def validate(self, validation: Validation) -> dict[str, float]:
+        self.eval()
+        device, right = self.guide.spellings.device, []
+        for batch in in_batches(sample for part in validation.values() for sample in part.samples):
+            # A sample with no sharp twin has only its small image to show.
+            images = np.stack([s.image.repeat(2, 1).repeat(2, 2) if s.hr is None else s.hr for s in batch])
+            texts = [in_alphabet(sample.label or "", self.alphabet)[:MAX_LENGTH] for sample in batch]
+            targets = self.guide.targets(torch.tensor(encode(texts, self.alphabet, MAX_LENGTH), device=device))
+            logits, _ = self.guide(torch.tensor(images, device=device) / 255, targets)
+            right += ((logits.argmax(2) == targets) | ~spelt(targets)).all(1)[targets[:, 0] > 0].tolist()
+        self.train()
+        return {"exact": sum(right) / max(len(right), 1)}
+
+    def pack(self) -> dict[str, Any]:
+        return self.guide.pack()
+
+
+Objective = PipelineObjective | GuideObjective

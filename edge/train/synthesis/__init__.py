@@ -1,0 +1,1 @@
+"""Rendered text, and the degradations and augmentations of training images."""

@@ -1,1 +1,0 @@
-"""Losses, stroke tables and the training loop."""

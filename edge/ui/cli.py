@@ -1,0 +1,222 @@
+"""What all commands share: options, exit statuses and JSON output. Imports nothing slow."""
+
+import argparse
+import dataclasses
+import json
+import math
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from edge.contract import INPUT_RANGES
+from edge.data.text_files import read_alphabet
+from edge.errors import ExitStatus, InputError, explain
+from edge.files import atomic
+from edge.outputs import PAGE, REFERENCE, RESULT, SIGNATURE, Output, check_outputs, withdraw_verdicts
+
+OUTPUT_OPTIONS = ("json", "html", "record", "output", "save_sr")
+
+
+def parser(name: str, description: str | None) -> argparse.ArgumentParser:
+    """A command's parser. `description` is its docstring, which ends with an example."""
+    command = argparse.ArgumentParser(
+        prog=f"python -m {name}", description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    command.add_argument("--json", type=Path, metavar="FILE", help="write the whole result here")
+    command.add_argument("--verbose", action="store_true", help="show the libraries' own messages")
+    return command
+
+
+def add_checkpoint_options(command: argparse.ArgumentParser) -> None:
+    """The options that go with a checkpoint; `checkpoint_options` collects them for `edge.load`."""
+    group = command.add_argument_group("checkpoint options")
+    group.add_argument("--recognizer", type=Path, metavar="FILE", help="a CRNN file (default: the checkpoint's own)")
+    group.add_argument(
+        "--alphabet",
+        metavar="CHARS",
+        help="that CRNN's characters without the blank, or a file that has one on each line (default: 0-9a-z)",
+    )
+    group.add_argument(
+        "--input-range",
+        choices=INPUT_RANGES,
+        help="what that CRNN was trained on: unit is [0,1] (default), signed is [-1,1], standardized is per image",
+    )
+    group.add_argument(
+        "--align-corners", action=argparse.BooleanOptionalAction, help="how an SRCNN's sampler was trained"
+    )
+
+
+def add_server_options(command: argparse.ArgumentParser) -> None:
+    """The options of the commands that compare an artifact with the server model."""
+    add = command.add_argument
+    add(
+        "--reference",
+        type=Path,
+        metavar="FILE",
+        help="the server's recorded outputs (default: those beside the artifact)",
+    )
+    add("--checkpoint", type=Path, metavar="CKPT", help="run the server model now, on a GPU if there is one")
+    add("--data", type=Path, help="judge on these images (default: our synthetic samples)")
+    add("--samples", type=positive_int, metavar="N", help="use at most this many of them")
+    add("--html", type=Path, metavar="FILE", help="write a self-contained report")
+    add_accuracy_floor(command)
+    add_checkpoint_options(command)
+
+
+def add_accuracy_floor(command: argparse._ActionsContainer) -> None:
+    command.add_argument(
+        "--min-accuracy", type=percentage, metavar="PERCENT", help="fail below this share of exactly read labels"
+    )
+
+
+def add_timing_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--threads",
+        type=counts,
+        nargs="+",
+        action=Flatten,
+        default=[1],
+        metavar="N",
+        help="one count, or several to sweep (default: 1)",
+    )
+    add("--runs", type=positive_int, default=300, help="timed runs of each (default: %(default)s)")
+    add("--baseline", type=Path, metavar="FILE", help="an earlier --json; a regression beyond noise exits with 1")
+
+
+class Flatten(argparse.Action):
+    def __call__(self, _: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        setattr(namespace, self.dest, [number for numbers in values for number in numbers])
+
+
+def counts(text: str) -> list[int]:
+    """`1,2,4` means the same as `1 2 4`."""
+    return [positive_int(part) for part in text.split(",")]
+
+
+def checkpoint_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The checkpoint options that the user gave, as keyword arguments of `edge.load`."""
+    names = ("recognizer", "alphabet", "input_range", "align_corners")
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def natural_int(text: str) -> int:
+    return 0 if text == "0" else positive_int(text)
+
+
+def positive_float(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return float(text)
+
+
+def percentage(text: str) -> float:
+    """`95` or `95%` gives 0.95."""
+    percent = float(text.removesuffix("%"))
+    if not 0 <= percent <= 100 or (0 < percent < 1 and not text.endswith("%")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage. Write 95 for 95%, and 0.5% for half of one")
+    return percent / 100
+
+
+def to_json(result: Any) -> str:
+    """Strict JSON of a result: NaN and infinity become null, and fields left out of its repr (pictures) stay out."""
+
+    def plain(value: Any) -> Any:
+        if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
+        return vars(value) if isinstance(value, argparse.Namespace) else str(value)
+
+    finite = json.loads(json.dumps(result, default=plain), parse_constant=lambda _: None)
+    return json.dumps({"generator": SIGNATURE} | finite, indent=2) + "\n"
+
+
+def input_paths(args: argparse.Namespace) -> dict[Path, str]:
+    """Every path on the command line that is read, with its option's name."""
+    given = {name: value for name, value in vars(args).items() if name not in OUTPUT_OPTIONS}
+    return {
+        path: name
+        for name, value in given.items()
+        for path in (value if isinstance(value, list) else [value])
+        if isinstance(path, Path)
+    }
+
+
+def refuse_missing_inputs(inputs: dict[Path, str]) -> None:
+    for path, name in inputs.items():
+        if not path.exists():
+            raise InputError(f"the {name.removesuffix('s').replace('_', ' ')} {path} does not exist. Check the path.")
+
+
+def shared_outputs(args: argparse.Namespace) -> list[Output]:
+    kinds = {"json": RESULT, "html": PAGE, "record": REFERENCE}
+    return [Output(path, kind, f"--{name}") for name, kind in kinds.items() if (path := getattr(args, name, None))]
+
+
+def parse(command: argparse.ArgumentParser) -> argparse.Namespace:
+    try:
+        return command.parse_args()
+    except SystemExit as stop:
+        if stop.code:  # a mistyped command is a run too, and must not leave an earlier "passed" standing
+            lenient = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+            for name in ("--json", "--html", "--baseline"):
+                lenient.add_argument(name, type=Path, nargs="?")
+            args, _ = lenient.parse_known_args()
+            withdraw_verdicts(shared_outputs(args), input_paths(args), "the command line was not understood")
+        raise
+
+
+def exit_status(result: Any) -> int:
+    if status := getattr(result, "exit_status", None):
+        return status
+    if getattr(result, "passed", None) is False:
+        return ExitStatus.CHECK_FAILED
+    return ExitStatus.BAD_INPUT if getattr(result, "unreadable", None) else ExitStatus.DONE
+
+
+def run(
+    command: argparse.ArgumentParser,
+    work: Callable[[argparse.Namespace], Any],
+    own_outputs: Callable[[argparse.Namespace], list[Output]] = lambda args: [],
+) -> NoReturn:
+    """Parse, check the paths, do the work and exit.
+
+    `work` prints and returns its result, which goes to `--json`. The status is 1 if the result's `passed` is false,
+    and 2 if it lists `unreadable` inputs. `own_outputs` gives the files that it writes, beside the shared options'.
+    """
+    args = parse(command)
+    from edge.ui import terminal
+
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts and devices are tidied then too
+    inputs, outputs = input_paths(args), shared_outputs(args)
+    with terminal.attached(args.verbose):
+        try:
+            # All this comes before torch is imported, so that a slip of the hand costs no wait.
+            outputs += own_outputs(args)
+            withdraw_verdicts(outputs, inputs, "the last run did not finish")
+            check_outputs(outputs, inputs)
+            refuse_missing_inputs(inputs)
+            if getattr(args, "alphabet", None):
+                args.alphabet = read_alphabet(args.alphabet)
+            result = work(args)
+            if args.json:
+                with atomic(args.json) as draft:
+                    draft.write_text(to_json(result))
+            status = exit_status(result)
+        except BrokenPipeError:
+            status = 141
+        except KeyboardInterrupt:
+            status = 130
+        except Exception as error:
+            message, status = explain(error)
+            terminal.say(f"error: {message}")
+            withdraw_verdicts(outputs, inputs, message)
+    sys.exit(int(status))
