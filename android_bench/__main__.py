@@ -8,18 +8,20 @@ import argparse
 from pathlib import Path
 
 from edge.errors import InputError
-from edge.ui import cli
+from edge.ui import cli, options
 
-MAX_SAMPLES = 1000
+DEFAULT_SAMPLES, MAX_SAMPLES = 256, 1000
 
 
 def main(args: argparse.Namespace) -> object:
     from android_bench.adb import connect
-    from android_bench.benchmark import Settings, Subject, measure
-    from edge.bench.results import Benchmark, read_baseline
-    from edge.parity.check import Report, check_for_apps
-    from edge.parity.finder import Server, source_of
-    from edge.runtimes import find_artifacts, open_model
+    from android_bench.benchmark import BenchmarkCase, Outcome, Settings, benchmark_device
+    from edge.bench.regression import find_regressions, read_baseline
+    from edge.bench.results import Benchmark
+    from edge.bench.views import present
+    from edge.parity.check import ParityReport, check_for_apps
+    from edge.parity.finder import ReferenceFinder
+    from edge.runtimes import find_artifacts, read_metadata
 
     artifacts = find_artifacts(args.artifacts, [".pte"])
     if others := [path for path in artifacts if path.suffix.lower() != ".pte"]:
@@ -33,37 +35,33 @@ def main(args: argparse.Namespace) -> object:
         raise InputError(f"--samples is limited to {MAX_SAMPLES} on a device.")
     baseline = read_baseline(args.baseline) if args.baseline else None
     connections = connect(args.serial, args.all)
-    server = Server(
-        args.reference, source_of(args.checkpoint, cli.checkpoint_options(args)), args.data, args.samples or 256
+    finder = ReferenceFinder(
+        args.reference, options.model_source(args, args.checkpoint), args.data, args.samples or DEFAULT_SAMPLES
     )
-    subjects, unfit = [], []
+    cases, outcomes = [], list[Outcome]()
     for path in artifacts:
-        metadata = open_model(path).metadata
-        if failure := check_for_apps(path, metadata):
-            unfit.append(failure)
+        if failure := check_for_apps(path, metadata := read_metadata(path)):
+            outcomes.append((failure, None))
             continue
-        subjects.append(Subject(path, metadata, server.reference_for(path, metadata)))
-        if not next(subjects[-1].reference.batches(), None):
+        cases.append(BenchmarkCase(path, metadata, finder.reference_for(path, metadata)))
+        if not next(cases[-1].reference.batches(), None):
             raise InputError("none of the samples can be read, so there is nothing to run.")
     settings = Settings(
-        args.threads,
-        args.runs,
-        args.runner,
-        args.cool_down,
-        args.timeout,
-        args.fixed_performance,
-        not args.clean,
-        args.min_accuracy,
+        threads=args.threads,
+        runs=args.runs,
+        runner=args.runner,
+        cool_s=args.cool_down,
+        timeout_s=args.timeout,
+        fixed_performance=args.fixed_performance,
+        keep_files=not args.clean,
+        min_accuracy=args.min_accuracy,
     )
-    outcomes = [
-        outcome for connection in connections if subjects for outcome in measure(connection, subjects, settings)
-    ]
-    parity = Report(unfit + [checked for checked, _ in outcomes], server.unreadable)
-    result = Benchmark([measured for _, measured in outcomes if measured], parity).against(baseline)
-    result.show()
-    if args.html:
-        result.write_html(args.html)
-    return result
+    for connection in connections if cases else []:
+        outcomes += benchmark_device(connection, cases, settings)
+    parity = ParityReport([result for result, _ in outcomes], finder.unreadable)
+    results = [measurement for _, measurement in outcomes if measurement]
+    present(benchmark := Benchmark(results, parity, find_regressions(results, baseline)), args.html)
+    return benchmark
 
 
 if __name__ == "__main__":
@@ -73,23 +71,23 @@ if __name__ == "__main__":
     which = command.add_mutually_exclusive_group()
     which.add_argument("--serial", help="the device (default: ANDROID_SERIAL, or the only one)")
     which.add_argument("--all", action="store_true", help="every attached device, side by side")
-    cli.add_timing_options(command)
+    options.add_timing_options(command)
     add("--runner", type=Path, metavar="PATH", help="a runner that you built with the NDK")
     add(
         "--cool-down",
-        type=cli.natural_int,
+        type=options.natural_int,
         default=120,
         metavar="SECONDS",
         help="the longest wait for a hot phone (default: %(default)s)",
     )
     add(
         "--timeout",
-        type=cli.positive_float,
+        type=options.positive_float,
         default=300,
         metavar="SECONDS",
         help="after which a runner has hung (default: %(default)s)",
     )
     add("--fixed-performance", action="store_true", help="hold Android's clocks steady, and release them afterwards")
     add("--clean", action="store_true", help="also remove the runner and the model, which are kept for the next run")
-    cli.add_server_options(command)
+    options.add_server_options(command)
     cli.run(command, main)

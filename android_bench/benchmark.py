@@ -1,10 +1,12 @@
 """Measure artifacts on one device, and keep no figure for outputs that fail the parity gate."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +14,16 @@ from android_bench import exchange
 from android_bench.adb import Connection, DeviceTimeout
 from android_bench.build import launcher, runner_folder
 from android_bench.device import cores_by_speed, fixed_performance, identify, read_heat, wait_to_cool
-from android_bench.workspace import Workspace, cleaned, content_name
-from edge.bench.results import Measurement
-from edge.contract import Metadata
-from edge.data.samples import stacked
+from android_bench.workspace import Workspace, content_name, open_workspace
+from edge.bench.results import Device, Measurement
+from edge.contract import Metadata, Outputs
+from edge.data.samples import stack_images
 from edge.errors import InputError
-from edge.parity.check import Checked, check_outputs
+from edge.parity.check import ParityResult, check_outputs
 from edge.parity.reference import Reference
 from edge.ui.terminal import say
+
+Outcome = tuple[ParityResult, Measurement | None]
 
 
 @dataclass(frozen=True)
@@ -35,80 +39,105 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Subject:
+class BenchmarkCase:
     artifact: Path
     metadata: Metadata
     reference: Reference
 
+    @cached_property
     def images(self) -> np.ndarray:
-        return stacked(sample for samples, _ in self.reference.batches() for sample in samples)
+        return stack_images(sample for samples, _ in self.reference.batches() for sample in samples)
+
+    @property
+    def logits_shape(self) -> tuple[int, ...]:
+        return next(self.reference.batches())[1].logits.shape[1:]
 
 
-def run_runner(space: Workspace, words: list[str], settings: Settings) -> str:
-    connection = space.connection
-    try:
-        status, printed = space.start(words, settings.timeout_s)
-    except DeviceTimeout as error:
-        raise InputError(
-            f"the runner hung: it had not finished on {connection.serial} after {settings.timeout_s:g} s. "
-            "If the model is that slow, raise --timeout or lower --runs."
-        ) from error
-    if status:
-        raise connection.failure(
-            f"the runner {f'crashed with signal {status - 128}' if status > 128 else 'failed'}", printed
+@dataclass(frozen=True)
+class Bench:
+    """A device that holds the runner and the cases' files."""
+
+    space: Workspace
+    device: Device
+    cores: list[int]  # fastest first
+    settings: Settings
+
+    def _start_runner(self, arguments: list[str]) -> str:
+        folder, connection, timeout_s = self.space.folder, self.space.connection, self.settings.timeout_s
+        program = [f"{folder}/runner"] if self.settings.runner else launcher(folder, self.device.processor)
+        try:
+            status, printed = self.space.start(program + arguments, timeout_s)
+        except DeviceTimeout as error:
+            raise InputError(
+                f"the runner hung: it had not finished on {connection.serial} after {timeout_s:g} s. "
+                "If the model is that slow, raise --timeout or lower --runs."
+            ) from error
+        if status > 128:
+            raise connection.failure(f"the runner crashed with signal {status - 128}", printed)
+        if status:
+            raise connection.failure("the runner failed", printed)
+        return printed
+
+    def _collect(
+        self, case: BenchmarkCase, printed: str, outputs: str
+    ) -> tuple[dict[str, Any], Callable[[np.ndarray], Outputs]]:
+        """The runner's timings, and its outputs as a function for the gate."""
+        connection = self.space.connection
+        try:
+            timings = exchange.parse_timings(printed, self.settings.runs)
+            with tempfile.TemporaryDirectory() as folder:
+                connection.copy("pull", outputs, f"{folder}/outputs")
+                connection.run("rm", outputs)
+                return timings, exchange.replay(case.images, Path(folder, "outputs"), case.logits_shape)
+        except ValueError as error:
+            raise connection.failure("the runner failed", f"{error}. It printed: {printed[-200:]}") from error
+
+    def run_case(self, case: BenchmarkCase, names: list[str], threads: int) -> Outcome:
+        """`names` are those of the case's model and images on the device."""
+        connection, settings, cores = self.space.connection, self.settings, self.cores[:threads]
+        model, images, outputs = *(f"{self.space.folder}/{name}" for name in names), f"{self.space.scratch}/outputs"
+        heat_before = wait_to_cool(connection, settings.cool_s)
+        say(f"Running {case.artifact.name} on {self.device.name}, threads: {threads}")
+        printed = self._start_runner(exchange.arguments(model, images, outputs, threads, settings.runs, cores))
+        heat_after = read_heat(connection)
+        timings, replay = self._collect(case, printed, outputs)
+
+        engine = f"ExecuTorch with an app's settings on {self.device.name}, threads: {threads}"
+        parity = check_outputs(case.artifact, case.metadata, engine, replay, case.reference, settings.min_accuracy)
+        if parity.verdict.failures:
+            return parity, None
+        return parity, Measurement(
+            case.artifact.name,
+            self.device,
+            "ExecuTorch",
+            cores=cores if timings.pop("pinned") else None,
+            throttled=None if heat_after.status is None else bool(heat_before.status or heat_after.status),
+            battery_c=heat_after.battery_c,
+            **timings,
         )
-    return printed
 
 
-def measure(
-    connection: Connection, subjects: list[Subject], settings: Settings
-) -> Iterator[tuple[Checked, Measurement | None]]:
+def _runner_files(device: Device, own_runner: Path | None) -> dict[str, Path]:
+    return {"runner": own_runner} if own_runner else {f.name: f for f in runner_folder(device.processor).iterdir()}
+
+
+def _case_files(case: BenchmarkCase, images_file: Path) -> dict[str, Path]:
+    case.images.tofile(images_file)
+    return {content_name(path): path for path in (case.artifact, images_file)}
+
+
+def benchmark_device(connection: Connection, cases: list[BenchmarkCase], settings: Settings) -> Iterator[Outcome]:
+    """Each case at each thread count."""
     device, cores = identify(connection), cores_by_speed(connection)
-    files = (
-        {"runner": settings.runner}
-        if settings.runner
-        else {f.name: f for f in runner_folder(device.processor).iterdir()}
-    )
+    files = _runner_files(device, settings.runner)
     with ExitStack() as stack:
         local = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        names = []
-        for index, subject in enumerate(subjects):
-            subject.images().tofile(images := local / f"{index}.f32")
-            pair = {content_name(path): path for path in (subject.artifact, images)}
-            files |= pair
-            names.append(list(pair))
-        space = stack.enter_context(cleaned(connection, settings.keep_files))
-        space.sync(files)
+        case_files = [_case_files(case, local / f"{index}.f32") for index, case in enumerate(cases)]
+        space = stack.enter_context(open_workspace(connection, settings.keep_files))
+        space.sync(files | {name: path for pair in case_files for name, path in pair.items()})
         if settings.fixed_performance:
             stack.enter_context(fixed_performance(connection))
-        start = [f"{space.folder}/runner"] if settings.runner else launcher(space.folder, device.processor)
-        for subject, (model, inputs) in zip(subjects, names, strict=True):
+        bench = Bench(space, device, cores, settings)
+        for case, pair in zip(cases, case_files, strict=True):
             for threads in settings.threads:
-                before = wait_to_cool(connection, settings.cool_s)
-                say(f"Running {subject.artifact.name} on {device.name}, threads: {threads}")
-                paths = f"{space.folder}/{model}", f"{space.folder}/{inputs}", f"{space.scratch}/outputs"
-                printed = run_runner(
-                    space, start + exchange.arguments(*paths, threads, settings.runs, cores[:threads]), settings
-                )
-                after = read_heat(connection)
-                try:
-                    timings = exchange.parse_timings(printed, settings.runs)
-                    connection.copy("pull", paths[2], str(local / "outputs"))
-                    connection.run("rm", paths[2])
-                    logits_shape = next(subject.reference.batches())[1].logits.shape[1:]
-                    replay = exchange.replay(subject.images(), local / "outputs", logits_shape)
-                except ValueError as error:
-                    raise connection.failure("the runner failed", f"{error}. It printed: {printed[-200:]}") from error
-                engine = f"ExecuTorch with an app's settings on {device.name}, threads: {threads}"
-                checked = check_outputs(
-                    subject.artifact, subject.metadata, engine, replay, subject.reference, settings.min_accuracy
-                )
-                timings["cores"] = cores[:threads] if timings.pop("pinned") else None
-                timings["throttled"] = None if after.status is None else bool(before.status or after.status)
-                timings["battery_c"] = after.battery_c
-                yield (
-                    checked,
-                    None
-                    if checked.verdict.failures
-                    else Measurement(subject.artifact.name, device, "ExecuTorch", **timings),
-                )
+                yield bench.run_case(case, list(pair), threads)

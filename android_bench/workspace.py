@@ -45,7 +45,7 @@ class Workspace:
         self.connection.run("chmod", "755", *(f"{self.folder}/{name}" for name in files))
 
     def start(self, words: list[str], timeout_s: float) -> tuple[int, str]:
-        """Run a program in such a way that `cleaned` can stop it."""
+        """Run a program in such a way that `open_workspace` can stop it."""
         script = f"echo $$ > {self.scratch}/pid && exec {shlex.join(words)}"  # so it cannot start after the cleanup
         status, output = self.connection.attempt(f"sh -c {shlex.quote(script)}", timeout_s)
         self.connection.run("rm", "-f", f"{self.scratch}/pid")
@@ -58,7 +58,7 @@ def content_name(path: Path) -> str:
 
 
 @contextmanager
-def cleaned(connection: Connection, keep_files: bool) -> Iterator[Workspace]:
+def open_workspace(connection: Connection, keep_files: bool) -> Iterator[Workspace]:
     """A workspace whose runner is stopped and whose scratch files go, however the block ends."""
     space = Workspace(connection)
     try:

@@ -18,17 +18,18 @@ from converters.job import Job
 from converters.quantization.calibration import Ranges
 from converters.quantization.layers import quantize
 from converters.quantization.simulation import multiply_accumulates
-from converters.rewrites import rewritten
+from converters.rewrites import apply_rewrites
 from converters.targets import target_named
-from converters.targets.executorch.partitioner import delegated
+from converters.targets.executorch.partitioner import lower_to_xnnpack
 from edge.bench.stopwatch import milliseconds
+from edge.checkpoints.source import ModelSource
 from edge.data.embedded import embedded_samples
-from edge.data.samples import Entry, stacked
+from edge.data.samples import Entry, stack_images
 from edge.errors import CheckFailed
 from edge.files import size_bytes
 from edge.models.pipeline import Pipeline
 from edge.parity.check import check_file
-from edge.parity.finder import Server
+from edge.parity.finder import ReferenceFinder
 from edge.runtimes.executorch import set_threads
 from edge.ui.terminal import cell, say, show
 
@@ -54,9 +55,9 @@ def ours(name: str, model: Pipeline, target: str, folder: Path) -> Contender:
     """
     edge.save(model, checkpoint := folder / f"{name}.pth")
     chosen = target_named(target)
-    build = partial(convert, Job(checkpoint), chosen, "int8", verify=False)
+    build = partial(convert, Job(ModelSource(checkpoint)), chosen, "int8", verify=False)
     contender = built(name, folder / f"{name}{chosen.suffix}", model.alphabet, build)
-    verdict = check_file(contender.file, Server().reference_for).verdict
+    verdict = check_file(contender.file, ReferenceFinder().reference_for).verdict
     missed = [
         str(row) for row in verdict.criteria if not row.passed and row.name != "samples that the server is sure of"
     ]
@@ -74,7 +75,7 @@ def int8_gmacs_per_s(folder: Path) -> float:
     exported = torch.export.export(
         quantize(layers, Ranges(spans, spans), target_named("executorch").recipe), (example,)
     )
-    (file := folder / "products.pte").write_bytes(delegated(exported).to_executorch().buffer)
+    (file := folder / "products.pte").write_bytes(lower_to_xnnpack(exported).to_executorch().buffer)
     set_threads(1)
     infer = Contender("products", file, "").open(1)
     return rows * width * width * depth / min(milliseconds(infer, example.numpy()) for _ in range(50)) / 1e6
@@ -105,7 +106,7 @@ def compare(which: str, folder: Path, threads: list[int], turns: int, entries: l
     model = edge.create("paper") if which == "paper" else edge.load()
     contenders = [] if which == "paper" else [pp_ocr()]
     contenders.append(eager("eager PyTorch", model, folder))
-    calibration = torch.from_numpy(stacked(embedded_samples("calibration")))
+    calibration = torch.from_numpy(stack_images(embedded_samples("calibration")))
     for target, (runtime, recipe) in STOCK.items():
         for precision in ("fp32", "int8"):
             name = f"{runtime}, stock {precision}"
@@ -113,7 +114,7 @@ def compare(which: str, folder: Path, threads: list[int], turns: int, entries: l
             contenders.append(built(name, folder / f"{name}{target_named(target).suffix}", model.alphabet, build))
         contenders.append(ours(f"{runtime}, ours", model, target, folder))
     results = report(f"The {which} model", contenders, threads, turns, entries)
-    gmacs = multiply_accumulates(rewritten(model, target_named("executorch").rewrites))["Global"] / 1e9
+    gmacs = multiply_accumulates(apply_rewrites(model, target_named("executorch").rewrites))["Global"] / 1e9
     rate = int8_gmacs_per_s(folder)
     show(
         f"Floor: {gmacs:.2f} GMACs at this processor's {rate:.0f} int8 GMAC/s a thread is {1000 * gmacs / rate:.2f} ms"

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from executorch.extension.pybindings import portable_lib
+from executorch.runtime import Runtime
 from torch import nn
 
 from android_bench import exchange
 from android_bench.build import launcher, runner_folder
 from edge import ctc, metrics
 from edge.contract import LR_SIZE
-from edge.data.images import fit, open_image, to_float
+from edge.data.images import open_image, resize_pixels, to_float
 from edge.data.samples import Entry
 from edge.errors import InputError
 from edge.runtimes.onnx import open_session
@@ -42,8 +42,8 @@ class Contender:
     def open(self, threads: int) -> Infer:
         """Each runtime bare, with none of our checks around it. ExecuTorch's thread pool is set by the caller."""
         if self.file.suffix == ".pte":
-            module = portable_lib._load_for_executorch(str(self.file))
-            return lambda image: module.forward([torch.from_numpy(image)])
+            forward = Runtime.get().load_program(self.file).load_method("forward")
+            return lambda image: forward.execute([torch.from_numpy(image)])
         if self.file.suffix == ".onnx":
             session = open_session(self.file, threads)
             name = session.get_inputs()[0].name
@@ -53,7 +53,7 @@ class Contender:
         return torch.inference_mode()(lambda image: model(torch.from_numpy(image)))
 
     def prepared(self, entry: Entry) -> np.ndarray:
-        image = to_float(fit(open_image(entry.image), self.size))[None]
+        image = to_float(resize_pixels(open_image(entry.image), self.size))[None]
         return image if self.size == LR_SIZE else np.ascontiguousarray(2 * image[:, ::-1] - 1)  # PP-OCR: BGR, [-1, 1]
 
     def accuracy(self, entries: list[Entry]) -> float:

@@ -16,7 +16,7 @@ from pathlib import Path
 from rich.table import Table
 
 from edge.errors import InputError
-from edge.ui import cli
+from edge.ui import cli, options
 from edge.ui.terminal import cell, say, show
 
 GUIDES = {"pixel": None, "text-focused": "characters", "stroke-focused": "strokes"}
@@ -72,9 +72,14 @@ if __name__ == "__main__":
     add("--test", type=Path, metavar="DATA", help="the set to report on; without it, only train")
     add("--words", type=Path, metavar="FILE", help="as for edge.train")
     add("--fonts", type=Path, metavar="DIR", help="as for edge.train")
-    add("--minutes", type=cli.positive_float, default=20, help="for each loss (default: %(default)s)")
-    add("--pretraining-minutes", type=cli.positive_float, default=15, help="for each recognizer (default: %(default)s)")
-    add("--batch", type=cli.positive_int, default=32, help="default: %(default)s")
-    add("--jobs", type=cli.positive_int, default=1, help="runs side by side; 3 suits a GPU (default: %(default)s)")
+    add("--minutes", type=options.positive_float, default=20, help="for each loss (default: %(default)s)")
+    add(
+        "--pretraining-minutes",
+        type=options.positive_float,
+        default=15,
+        help="for each recognizer (default: %(default)s)",
+    )
+    add("--batch", type=options.positive_int, default=32, help="default: %(default)s")
+    add("--jobs", type=options.positive_int, default=1, help="runs side by side; 3 suits a GPU (default: %(default)s)")
     add("--output", type=Path, default=Path("runs/losses"), metavar="DIR", help="default: %(default)s")
     cli.run(command, main)

@@ -11,11 +11,11 @@ import numpy as np
 import onnxruntime
 import torch
 from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
-from executorch.extension.pybindings import portable_lib
+from executorch.runtime import Runtime
 from rich.table import Table
 
 from edge.data.embedded import embedded_samples
-from edge.data.samples import stacked
+from edge.data.samples import stack_images
 from edge.errors import InputError
 from edge.runtimes import format_of, open_model
 from edge.ui.terminal import show
@@ -26,10 +26,10 @@ FRAMES = ("Method::", "Program::", "DELEGATE_CALL", "OPERATOR_CALL")
 
 
 def executorch_events(path: Path, images: np.ndarray, threads: int, folder: Path) -> Iterator[tuple[str, float]]:
-    module = portable_lib._load_for_executorch(str(path), enable_etdump=True)
+    program = Runtime.get().load_program(path, enable_etdump=True, debug_buffer_size=1 << 20)
     for image in images:
-        module.forward([torch.from_numpy(image)])
-    module.write_etdump_result_to_file(str(folder / "dump"))
+        program.load_method("forward").execute([torch.from_numpy(image)])
+    program.write_etdump_result_to_file(str(folder / "dump"), str(folder / "debug"))
     for run in deserialize_from_etdump_flatcc((folder / "dump").read_bytes()).run_data:
         for event in (event.profile_event for event in run.events if event.profile_event):
             if not (name := event.delegate_debug_id_str or event.name).startswith(FRAMES):
@@ -59,7 +59,7 @@ def profile(path: Path, threads: int) -> dict[str, dict[str, float]]:
     times: dict[str, float] = {}
     calls: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
-        images = stacked(embedded_samples("verification")[:RUNS])[:, None]
+        images = stack_images(embedded_samples("verification")[:RUNS])[:, None]
         for name, elapsed_ms in profilers[format_of(path)](path, images, threads, Path(folder)):
             times[name] = times.get(name, 0) + elapsed_ms / RUNS
             calls[name] += 1

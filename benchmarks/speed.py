@@ -9,7 +9,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from edge.ui import cli
+from edge.ui import cli, options
 
 PARTS = ("paper", "bundled", "tables")
 
@@ -41,10 +41,10 @@ if __name__ == "__main__":
     add = command.add_argument
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     add("--data", type=Path, help="labelled images, for the trained models' accuracy")
-    add("--threads", type=cli.positive_int, nargs="+", default=[1, 2], help="default: 1 2")
+    add("--threads", type=options.positive_int, nargs="+", default=[1, 2], help="default: 1 2")
     add(
         "--turns",
-        type=cli.positive_int,
+        type=options.positive_int,
         default=20,
         help="of eight timed runs, for each contender (default: %(default)s)",
     )

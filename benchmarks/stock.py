@@ -24,7 +24,7 @@ def stock_executorch(model: nn.Module, calibration: Tensor, precision: str, path
     path.write_bytes(lowered.to_executorch().buffer)
 
 
-class Feed(CalibrationDataReader):
+class CalibrationImages(CalibrationDataReader):
     def __init__(self, images: Tensor) -> None:
         self.images = iter(images.split(1))
 
@@ -40,4 +40,4 @@ def stock_onnx(model: nn.Module, calibration: Tensor, precision: str, path: Path
     )
     if precision == "int8":
         quant_pre_process(path, path, skip_symbolic_shape=True)
-        quantize_static(path, path, Feed(calibration), per_channel=True)
+        quantize_static(path, path, CalibrationImages(calibration), per_channel=True)

@@ -19,9 +19,10 @@ from edge.outputs import reference_path
 from edge.parity.comparison import Errors, SampleErrors, compare
 from edge.parity.finder import open_server
 from edge.parity.gate import MIN_SAMPLES, TOLERANCES, Tolerance, numeric_criteria, text_criteria
-from edge.parity.reference import Reference, live, read_reference
+from edge.parity.reference import Reference, run_server
+from edge.parity.reference_file import read_reference
 from edge.runtimes import open_model
-from edge.train.config import Plan
+from edge.train.config import TrainingConfig
 from edge.train.real_data import validation_indices
 from edge.ui import cli
 from edge.ui.terminal import show, track
@@ -63,16 +64,22 @@ def main(args: argparse.Namespace) -> object:
     sets = [embedded_samples("verification")]
     for entries in (entries for path in args.data for entries in open_data(path).values()):
         sets.append(
-            list(load_samples((entries[i] for i in sorted(validation_indices(len(entries), Plan.validation))), []))
+            list(
+                load_samples(
+                    (entries[i] for i in sorted(validation_indices(len(entries), TrainingConfig.validation))), []
+                )
+            )
         )
     references: dict[str, list[Reference]] = {}
     results = {}
     for path in track(args.artifacts, "Comparing"):
-        runtime, origin = open_model(path), read_reference(reference_path(path)).origin
-        if origin.pipeline_hash not in references:
-            server = open_server(origin.source)
-            references[origin.pipeline_hash] = [live(server, samples, "validation", {}) for samples in sets]
-        rows = [compare(one.batches(), origin.alphabet, runtime.run)[0] for one in references[origin.pipeline_hash]]
+        runtime, provenance = open_model(path), read_reference(reference_path(path)).provenance
+        if provenance.pipeline_hash not in references:
+            server = open_server(provenance.inputs.model)
+            references[provenance.pipeline_hash] = [run_server(server, samples) for samples in sets]
+        rows = [
+            compare(one.batches(), provenance.alphabet, runtime.run)[0] for one in references[provenance.pipeline_hash]
+        ]
         results[path.name] = worst_figures(rows, TOLERANCES[runtime.metadata.precision])
     table = Table("", *next(iter(results.values())), caption=f"{sum(map(len, sets))} samples in {len(sets)} sets")
     for name, figures in results.items():

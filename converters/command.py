@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from edge import outputs
 from edge.errors import InputError
-from edge.ui import cli
+from edge.ui import cli, options
 
 if TYPE_CHECKING:
     from converters.job import Job
@@ -22,7 +22,7 @@ def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     add("checkpoint", nargs="?", type=Path, metavar="CKPT", help="default: the bundled model")
     add("--data", type=Path, help="your images, to verify on and to calibrate on (default: our synthetic words)")
     add("--calibration", type=Path, metavar="DATA", help="other images to set int8's ranges with")
-    cli.add_checkpoint_options(command)
+    options.add_checkpoint_options(command)
     return command
 
 
@@ -30,7 +30,7 @@ def add_output_options(command: argparse.ArgumentParser, output_help: str) -> No
     command.add_argument("--output", type=Path, metavar="PATH", help=output_help)
     proof = command.add_mutually_exclusive_group()
     proof.add_argument("--no-verify", dest="verify", action="store_false", help="skip the parity check")
-    cli.add_accuracy_floor(proof)
+    options.add_accuracy_floor(proof)
 
 
 def artifact_path(checkpoint: Path | None, name: str, precision: str, folder: Path) -> Path:
@@ -41,7 +41,7 @@ def job_from(args: argparse.Namespace) -> "Job":
     from converters.job import Job
 
     min_accuracy = getattr(args, "min_accuracy", None)
-    job = Job(args.checkpoint, cli.checkpoint_options(args), args.calibration, args.data, min_accuracy)
+    job = Job(options.model_source(args, args.checkpoint), args.calibration, args.data, min_accuracy)
     _ = job.samples, job.calibration, job.model  # bad input is refused before a toolchain loads
     return job
 

@@ -9,13 +9,13 @@ from converters.job import Job
 from converters.quantization.fallback import choose_float_layers
 from converters.quantization.layers import quantize
 from converters.quantization.simulation import int8_share
-from converters.rewrites import rewritten
+from converters.rewrites import apply_rewrites
 from converters.targets import Lowering, Target
 from edge.files import move_into_place, scratch_beside, size_bytes
 from edge.outputs import reference_path
-from edge.parity.check import Checked, check_file, diagnose_command
+from edge.parity.check import ParityResult, check_file
 from edge.parity.gate import weigh_evidence
-from edge.parity.reference import write_reference
+from edge.parity.reference_file import write_reference
 from edge.ui.terminal import say
 
 
@@ -25,7 +25,7 @@ class Conversion:
 
     output: Path
     precision: str
-    parity: Checked | None  # None where it was not checked
+    parity: ParityResult | None  # None where it was not checked
     error: str | None = None  # why nothing was written
     size_mb: float | None = None
     int8_share: float | None = None
@@ -47,7 +47,7 @@ class Conversion:
 
 def deployed_model(job: Job, target: Target, precision: str, verify: bool) -> tuple[nn.Module, list[str]]:
     """The model as it is lowered, and the layers that an int8 one keeps in float."""
-    model = rewritten(job.model, target.rewrites)
+    model = apply_rewrites(job.model, target.rewrites)
     if precision != "int8":
         return model, []
     ranges, metadata = job.ranges(model, target), job.metadata(target, precision)
@@ -60,7 +60,7 @@ def convert(job: Job, target: Target, precision: str, output: Path, verify: bool
     metadata = job.metadata(target, precision)
     if verify and (evidence := weigh_evidence(job.reference, metadata, job.min_accuracy)).missing_evidence:
         reason = f"parity would be inconclusive: {evidence.missing_evidence[0]}; or skip the proof with --no-verify."
-        unmade = Checked(output, None, precision, None, evidence)
+        unmade = ParityResult(output, None, precision, None, evidence)
         return Conversion(output, precision, unmade, f"{output} was not written, because {reason}")
 
     say(f"Converting to {output}")
@@ -71,7 +71,7 @@ def convert(job: Job, target: Target, precision: str, output: Path, verify: bool
         if verify:
             parity = replace(check_file(draft, lambda *_: job.reference, job.min_accuracy), artifact=output)
         if parity and not parity.verdict.passed:
-            diagnose = diagnose_command(job.source, f"--target={target.name}", f"--precision={precision}")
+            diagnose = job.inputs.diagnose_command(f"--target={target.name}", f"--precision={precision}")
             reason = f"it fails parity: {'; '.join(parity.verdict.failures)}. Find the cause: {diagnose}"
             unwritten = replace(parity, size_mb=None)
             return Conversion(output, precision, unwritten, f"{output} was not written, because {reason}")

@@ -8,8 +8,9 @@ from converters.job import Job
 from converters.targets import target_named
 from edge.errors import ExitStatus, explain
 from edge.outputs import is_from_another_pipeline
-from edge.parity.check import Checked, Report
+from edge.parity.check import ParityReport, ParityResult
 from edge.parity.gate import Verdict
+from edge.parity.views import show_report, write_report_page
 from edge.ui.pages import write_page
 from edge.ui.terminal import say
 
@@ -20,16 +21,16 @@ class Conversions:
     unreadable: list[str]
     outcome: str  # passed, failed, inconclusive or "not checked"
     passed: bool | None  # None where parity was not checked
-    report: Report | None = field(repr=False)
+    report: ParityReport | None = field(repr=False)
     exit_status: int = field(repr=False)
 
     def show(self) -> None:
         if self.report:
-            self.report.show()
+            show_report(self.report)
 
     def write_html(self, path: Path) -> None:
         if self.report:
-            self.report.write_html(path)
+            write_report_page(self.report, path)
         else:
             write_page(path, "no_verdict.html", title="Parity was not checked", reason="The run had --no-verify.")
 
@@ -46,7 +47,7 @@ def convert_formats(job: Job, formats: dict[str, tuple[str, Path]], verify: bool
             statuses.append(ExitStatus.CHECK_FAILED if conversion.error else ExitStatus.DONE)
         except Exception as error:
             cause, status = explain(error)
-            unmade = Checked(output, None, precision, None, Verdict(["it could not be made"])) if verify else None
+            unmade = ParityResult(output, None, precision, None, Verdict(["it could not be made"])) if verify else None
             conversion = Conversion(output, precision, unmade, f"{output} was not written: {cause}")
             statuses.append(status)
         conversions.append(conversion)
@@ -55,7 +56,7 @@ def convert_formats(job: Job, formats: dict[str, tuple[str, Path]], verify: bool
         else:
             print(conversion.summary(), flush=True)
     if verify:
-        report = Report([conversion.parity for conversion in conversions if conversion.parity], job.unreadable)
+        report = ParityReport([conversion.parity for conversion in conversions if conversion.parity], job.unreadable)
         return Conversions(conversions, job.unreadable, report.outcome, report.passed, report, max(statuses))
     outcome, passed = ("failed", False) if any(statuses) else ("not checked", None)
     return Conversions(conversions, job.unreadable, outcome, passed, None, max(statuses))

@@ -5,23 +5,22 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from torch import nn
 
 from converters.quantization.calibration import Ranges, calibrate
 from converters.targets import Target
-from edge.checkpoints.native import load
+from edge.checkpoints.loading import load
+from edge.checkpoints.source import ModelSource
 from edge.contract import Metadata
 from edge.data.datasets import open_data
 from edge.data.embedded import embedded_samples
 from edge.data.samples import Sample, load_samples, sample_evenly
 from edge.errors import InputError
 from edge.models.pipeline import Pipeline
-from edge.parity.finder import data_name, source_of
-from edge.parity.reference import Reference, live
+from edge.parity.reference import Inputs, Reference, run_server
 from edge.runtimes import Runtime, open_model
-from edge.runtimes.torch import describe
+from edge.runtimes.torch import metadata_of
 
 MAX_SAMPLES = 1024  # of --data, to calibrate and to verify on
 MAX_CALIBRATION_SAMPLES = 256
@@ -31,20 +30,19 @@ MAX_CALIBRATION_SAMPLES = 256
 class Job:
     """Each part is worked out once, when first asked for."""
 
-    checkpoint: Path | None = None
-    options: dict[str, Any] = field(default_factory=dict)
+    source: ModelSource = field(default_factory=ModelSource)
     calibration_data: Path | None = None
     data: Path | None = None
     min_accuracy: float | None = None
     unreadable: list[str] = field(default_factory=list)
 
     @property
-    def source(self) -> dict[str, Any]:
-        return source_of(self.checkpoint, self.options | {"calibration": self.calibration_data, "data": self.data})
+    def inputs(self) -> Inputs:
+        return Inputs(self.source, self.calibration_data, self.data)
 
     @cached_property
     def model(self) -> Pipeline:
-        return load(self.checkpoint, **self.options)
+        return load(self.source.checkpoint, **self.source.options)
 
     @cached_property
     def server(self) -> Runtime:
@@ -71,15 +69,15 @@ class Job:
 
     @cached_property
     def reference(self) -> Reference:
-        return live(self.server, self.samples, data_name(self.data), self.source)
+        return run_server(self.server, self.samples, self.inputs)
 
     @cached_property
     def tuning_reference(self) -> Reference:
         """On which the float layers are chosen: samples like those that verify, but never the same ones."""
-        return live(self.server, self.calibration if self.data else embedded_samples("calibration"), "tuning", {})
+        return run_server(self.server, self.calibration if self.data else embedded_samples("calibration"))
 
     def metadata(self, target: Target, precision: str) -> Metadata:
-        metadata = describe(self.model, precision, **{package: version(package) for package in target.packages})
+        metadata = metadata_of(self.model, precision, **{package: version(package) for package in target.packages})
         uses_calibration = precision == "int8" and (self.data or not target.recipe.weights_only)
         digests = " ".join(sample.digest for sample in self.calibration) if uses_calibration else ""
         return replace(metadata, calibration=digests)

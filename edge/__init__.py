@@ -9,7 +9,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from edge.checkpoints.native import load, save
+    from edge.checkpoints.loading import load
+    from edge.checkpoints.native import save
     from edge.models.layers.rirb import reparameterize
     from edge.models.presets import create
     from edge.read.reader import Reader
@@ -23,7 +24,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _HOMES = {
     "Reader": "edge.read.reader",
     "create": "edge.models.presets",
-    "load": "edge.checkpoints.native",
+    "load": "edge.checkpoints.loading",
     "reparameterize": "edge.models.layers.rirb",
     "save": "edge.checkpoints.native",
 }

@@ -28,18 +28,21 @@ def is_exact(text: str, label: str) -> bool:
     return text.replace(" ", "") == label.replace(" ", "")
 
 
+def as_in_alphabet(character: str, alphabet: str) -> str:
+    """The character, or its other case if the alphabet has only that, or else nothing."""
+    return next(
+        (form for form in (character, character.lower(), character.upper()) if len(form) == 1 and form in alphabet), ""
+    )
+
+
 def expected_text(label: str, alphabet: str) -> str:
     """The exact reading of `label` by a model with this alphabet: the label itself, wherever it can be spelt.
 
     Otherwise a letter takes the case that the alphabet has, and the signs and spaces that it lacks are dropped. A
     letter that it lacks stays, so that no reading is right.
     """
-
-    def spelt(character: str) -> str:
-        forms = [form for form in (character, character.lower(), character.upper()) if len(form) == 1]
-        return next((form for form in forms if form in alphabet), character if character.isalnum() else "")
-
-    return "".join(map(spelt, unicodedata.normalize("NFC", label))) or label
+    label = unicodedata.normalize("NFC", label)
+    return "".join(as_in_alphabet(c, alphabet) or c * c.isalnum() for c in label) or label
 
 
 def psnr_db(mean_squared_error: float) -> float:

@@ -6,14 +6,14 @@ from PIL import Image, ImageDraw, ImageFont
 from edge import ctc
 from edge.data.embedded import embedded_samples
 from edge.data.images import to_picture
-from edge.data.samples import stacked
+from edge.data.samples import stack_images
 from edge.runtimes import open_model
 
 COLUMNS, TILE, GAP, MARGIN = 5, (192, 48), 8, 64
 
 if __name__ == "__main__":
     runtime, samples = open_model(), embedded_samples("verification")
-    images = stacked(samples)
+    images = stack_images(samples)
     sr, logits = runtime.run(images)
     readings = ctc.decode(logits, runtime.metadata.alphabet)
     sure = [i for i, (text, confidence) in enumerate(readings) if text == samples[i].label and confidence > 0.3]

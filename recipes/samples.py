@@ -10,13 +10,13 @@ import torch
 
 from edge.contract import ASSETS, PRINTABLE
 from edge.data.embedded import SAMPLES, write_sheet
-from edge.train.config import Plan
-from edge.train.real_data import load_photos
-from edge.train.sampler import Feed
+from edge.train.config import TrainingConfig
+from edge.train.real_data import load_real_data
+from edge.train.sampler import BatchSampler
 
 if __name__ == "__main__":
-    plan = Plan(words=Path(sys.argv[1]), seed=1001)
-    feed = Feed(plan, load_photos(plan, PRINTABLE), PRINTABLE, torch.device("cpu"))
-    torch.manual_seed(plan.seed)
+    config = TrainingConfig(words=Path(sys.argv[1]), seed=1001)
+    sampler = BatchSampler(config, load_real_data(config, PRINTABLE), PRINTABLE, torch.device("cpu"))
+    torch.manual_seed(config.seed)
     for purpose in ("calibration", "verification"):
-        write_sheet(feed.synthetic_samples(SAMPLES), ASSETS / f"{purpose}.png")
+        write_sheet(sampler.synthetic_samples(SAMPLES), ASSETS / f"{purpose}.png")

@@ -5,7 +5,7 @@ import subprocess
 
 from android_bench import exchange
 from android_bench.build import launcher, runner_folder
-from edge.data.samples import stacked
+from edge.data.samples import stack_images
 
 
 def run_on_runner(pte, images, folder, *settings, threads=1, before=(), processor=None):
@@ -23,5 +23,5 @@ def run_on_runner(pte, images, folder, *settings, threads=1, before=(), processo
 def replay_on_runner(pte, reference, folder, **options):
     """The runner's outputs for a reference's samples, as a function for the gate."""
     [(samples, server)] = reference.batches()
-    run_on_runner(pte, stacked(samples), folder, **options)
-    return exchange.replay(stacked(samples), folder / "outputs", server.logits.shape[1:])
+    run_on_runner(pte, stack_images(samples), folder, **options)
+    return exchange.replay(stack_images(samples), folder / "outputs", server.logits.shape[1:])

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from android_bench import exchange
 from android_bench.build import find_compiler
 from android_bench.device import parse_cores
-from edge.bench.results import Benchmark, Device, Measurement
+from edge.bench.regression import BaselineRow, find_regressions
+from edge.bench.results import Device, Measurement
 from edge.errors import InputError
 from edge.outputs import reference_path
 from tests.helpers import RELEASED, ROOT, assert_refused
@@ -204,8 +205,8 @@ def test_the_fastest_allowed_cores_come_first(capacities, mask):
 )
 def test_only_a_regression_beyond_noise_fails(old_ms, old_mb, passed):
     row = Measurement("m.pte", Device("ABC", "aarch64", "Pixel"), "", 1, 1, 1, 5, 20, [9.5, 10, 10, 10.5, 30])
-    assert Benchmark([row]).against({("m.pte", "Pixel", 1): (old_ms, old_mb)}).passed == passed
-    assert not Benchmark([row]).against({("m.pte", "Another phone", 1): (old_ms, old_mb)}).passed
+    assert (not find_regressions([row], [BaselineRow("m.pte", "Pixel", 1, old_ms, old_mb)])) == passed
+    assert find_regressions([row], [BaselineRow("m.pte", "Another phone", 1, old_ms, old_mb)])
 
 
 def test_bench_times_each_model_in_a_process_of_its_own(command, bundled, tmp_path):

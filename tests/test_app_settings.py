@@ -12,19 +12,19 @@ from converters.quantization.calibration import Ranges
 from converters.quantization.layers import quantize
 from converters.targets import target_named
 from edge.data.embedded import embedded_samples
-from edge.data.samples import stacked
+from edge.data.samples import stack_images
 from edge.errors import CheckFailed
 from edge.outputs import reference_path
 from edge.parity.gate import MIN_SAMPLES, judge
-from edge.parity.reference import read_reference
+from edge.parity.reference_file import read_reference
 from edge.runtimes import open_model
-from edge.runtimes.torch import describe
+from edge.runtimes.torch import metadata_of
 from edge.runtimes.xnnpack import Delegate, constants_freed_in_apps, deserialize_pte_binary
 from tests.helpers import RELEASED, python
 from tests.runner import replay_on_runner, run_on_runner
 from tests.tiny import Sketch, tiny_pipeline
 
-IMAGES = stacked(embedded_samples("verification")[:4])
+IMAGES = stack_images(embedded_samples("verification")[:4])
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_two_calibrations_of_one_model_do_not_mix_in_one_app(tmp_path):
     target = target_named("executorch")
     for name, limit in ("a", 1), ("b", 2):
         model = quantize(Sketch(), Ranges({"conv": (0, 1)}, {"conv": (-limit, limit)}), target.recipe)
-        target.lower(model, describe(tiny_pipeline()), tmp_path / f"{name}.pte")
+        target.lower(model, metadata_of(tiny_pipeline()), tmp_path / f"{name}.pte")
     done = python("-c", TWO_MODELS, tmp_path / "a.pte", tmp_path / "b.pte")
     assert done.stdout == "True True\n", done.stderr
 
@@ -123,7 +123,7 @@ def test_the_converter_never_writes_the_fault_even_with_no_compiler(tmp_path, mo
             executorch, "serialize_pte_binary", lambda file, **_: serialize(file, extract_delegate_segments=True)
         )
     with pytest.raises(CheckFailed, match="freed memory"):
-        executorch.lower(Sketch(), describe(tiny_pipeline()), tmp_path / "m.pte")
+        executorch.lower(Sketch(), metadata_of(tiny_pipeline()), tmp_path / "m.pte")
     assert not list(tmp_path.rglob("*.pte"))
 
 

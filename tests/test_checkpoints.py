@@ -10,7 +10,8 @@ import torch
 
 import edge
 from edge.checkpoints.input_range import default_input_range
-from edge.checkpoints.native import BUNDLED, pack
+from edge.checkpoints.loading import BUNDLED
+from edge.checkpoints.native import pack
 from edge.contract import ALPHANUMERIC
 from edge.errors import InputError
 from edge.models.crnn import CRNN, CrnnConfig

@@ -9,9 +9,6 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from executorch.backends.xnnpack.operators.node_visitor import _node_visitor_dict
-from executorch.backends.xnnpack.serialization.xnnpack_graph_serialize import XNNHeader
-from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.runtime import Runtime
 from PIL import Image
 
@@ -21,18 +18,21 @@ from converters.conversion import convert
 from converters.job import Job
 from converters.quantization.calibration import Ranges
 from converters.quantization.layers import quantizable, quantize
-from converters.rewrites import rewritten
+from converters.rewrites import apply_rewrites
 from converters.targets import target_named
+from converters.targets.executorch.internals import XNNPACK_OPERATORS
+from edge.checkpoints.source import ModelSource
 from edge.contract import PRINTABLE
 from edge.data.embedded import embedded_samples
-from edge.data.samples import stacked
+from edge.data.samples import stack_images
 from edge.errors import CheckFailed, InputError
 from edge.files import size_bytes
 from edge.parity.check import check_file
 from edge.runtimes import open_model
 from edge.runtimes.coreml import read_package
+from edge.runtimes.executorch_internals import XNNHeader, deserialize_pte_binary
 from edge.runtimes.mil import OPERATORS
-from edge.runtimes.torch import describe
+from edge.runtimes.torch import metadata_of
 from tests.helpers import RELEASED, ROOT, WORDS, assert_refused, python, write_numbers
 from tests.runner import run_on_runner
 from tests.tiny import VARIANTS, Sketch, extreme_images, sharpen_attention, tiny_pipeline
@@ -76,7 +76,7 @@ def test_artifacts_read_words_and_carry_their_metadata(bundled, crops, suffix):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_batches_and_memory_layout_change_nothing_and_a_wrong_size_is_refused(bundled, suffix):
-    runtime, images = open_model(bundled[suffix]), stacked(embedded_samples("verification")[:3])
+    runtime, images = open_model(bundled[suffix]), stack_images(embedded_samples("verification")[:3])
     channels_last = np.ascontiguousarray(images.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
     together = runtime.run(channels_last)
     for index in range(3):
@@ -148,7 +148,9 @@ def test_the_package_suits_vision_and_the_neural_engine(bundled):
 
 def test_fp16_has_room_on_extreme_images_with_sharpened_attention(tmp_path, untrained):
     edge.save(sharpen_attention(edge.load()), tmp_path / "sharp.pth")
-    convert(Job(tmp_path / "sharp.pth"), target_named("coreml"), "fp16", tmp_path / "m.mlpackage", verify=False)
+    convert(
+        Job(ModelSource(tmp_path / "sharp.pth")), target_named("coreml"), "fp16", tmp_path / "m.mlpackage", verify=False
+    )
     interpreter, peaks = open_model(tmp_path / "m.mlpackage").interpreter, []
     for image in extreme_images():
         interpreter({"image": 255 * image[None]}, lambda value: peaks.append(value.abs().max().item()))
@@ -183,7 +185,7 @@ def test_every_architecture_converts_and_passes_parity(command, needs, tmp_path,
         assert report["lowering"]["portable_operators"] == ["aten::grid_sampler_2d"] * has_sampler
         assert (report["lowering"]["delegated_share"] < 1) == has_sampler
         needs("g++")
-        pte, images = tmp_path / report["output"], stacked(embedded_samples("verification")[:3])
+        pte, images = tmp_path / report["output"], stack_images(embedded_samples("verification")[:3])
         settings = product(["weight_cache=0", "weight_cache=1"], ["load_mode=0", "load_mode=1"])
         assert len({run_on_runner(pte, images, tmp_path, *setting) for setting in settings}) == 1
     if target == "coreml":
@@ -197,8 +199,8 @@ def test_every_architecture_converts_and_passes_parity(command, needs, tmp_path,
 @pytest.mark.parametrize("name", ["executorch", "onnx"])
 @pytest.mark.parametrize("first", [0, 1])
 def test_any_mix_of_int8_and_float_layers_lowers_faithfully(tiny_checkpoint, tmp_path, untrained, name, first):
-    job, target = Job(tiny_checkpoint), target_named(name)
-    form = rewritten(job.model, target.rewrites)
+    job, target = Job(ModelSource(tiny_checkpoint)), target_named(name)
+    form = apply_rewrites(job.model, target.rewrites)
     mixed = quantize(form, job.ranges(form, target), target.recipe, list(quantizable(form))[first::2])
     target.lower(mixed, job.metadata(target, "int8"), path := tmp_path / f"m{target.suffix}")
     assert check_file(path, lambda *_: job.reference).verdict.passed
@@ -277,14 +279,14 @@ def test_a_damaged_artifact_fails_plainly(bundled, command, tmp_path, suffix, da
 
 
 def test_a_product_that_is_left_outside_xnnpack_stops_the_conversion(tmp_path, monkeypatch):
-    monkeypatch.delitem(_node_visitor_dict, "aten.bmm.default")
+    monkeypatch.delitem(XNNPACK_OPERATORS, "aten.bmm.default")
     with pytest.raises(CheckFailed, match="aten::bmm was left outside XNNPACK"):
-        target_named("executorch").lower(Sketch(), describe(tiny_pipeline()), tmp_path / "m.pte")
+        target_named("executorch").lower(Sketch(), metadata_of(tiny_pipeline()), tmp_path / "m.pte")
 
 
 def test_simulation_sees_the_rounding_of_onnxs_recurrent_weights(tiny_checkpoint):
-    job, target = Job(tiny_checkpoint), target_named("onnx")
-    model, image = rewritten(job.model, target.rewrites), torch.rand(1, 3, 16, 64)
+    job, target = Job(ModelSource(tiny_checkpoint)), target_named("onnx")
+    model, image = apply_rewrites(job.model, target.rewrites), torch.rand(1, 3, 16, 64)
     rounded = quantize(model, Ranges(), target.recipe, quantizable(model).keys() - {"recognizer.rnn.0.rnn"})
     assert 0 < (rounded(image)[1] - model(image)[1]).abs().max() < 0.01
 

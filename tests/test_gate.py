@@ -11,11 +11,12 @@ from PIL import Image
 
 from edge import ctc, metrics
 from edge.contract import ALPHANUMERIC, PRINTABLE, Outputs
-from edge.data.samples import stacked
+from edge.data.samples import stack_images
 from edge.outputs import reference_path
 from edge.parity.comparison import is_sure
 from edge.parity.gate import judge
-from edge.parity.reference import Reference, read_reference
+from edge.parity.reference import Reference
+from edge.parity.reference_file import read_reference
 from edge.runtimes import open_model
 from tests.helpers import RELEASED, assert_refused, write_numbers
 
@@ -26,14 +27,14 @@ def real(bundled):
     runtime, reference = open_model(bundled[".pte"]), read_reference(reference_path(bundled[".pte"]))
     samples = [sample for batch, _ in reference.batches() for sample in batch]
     server = Outputs(*map(np.concatenate, zip(*(outputs for _, outputs in reference.batches()), strict=True)))
-    artifact = runtime.run(stacked(samples))
+    artifact = runtime.run(stack_images(samples))
 
     def verdict(sr=artifact.sr, logits=artifact.logits, chosen=slice(None), precision="int8", **options):
         kept = np.arange(len(samples))[chosen]
         batch = [samples[i] for i in kept], Outputs(server.sr[kept], server.logits[kept])
         metadata = replace(runtime.metadata, precision=precision)
         return judge(
-            Reference(reference.origin, lambda: iter([batch])),
+            Reference(reference.provenance, lambda: iter([batch])),
             metadata,
             lambda images: Outputs(sr[kept[: len(images)]], logits[kept[: len(images)]]),
             **options,

@@ -11,7 +11,7 @@ import edge
 from edge import metrics
 from edge.contract import LR_SIZE
 from edge.data.datasets import open_data
-from edge.data.images import fit, open_image
+from edge.data.images import open_image, resize_pixels
 from edge.data.samples import in_batches, load_samples, sample_evenly
 from edge.errors import InputError
 from tests.helpers import WORDS, assert_refused, encoded, python, word_image, write_lmdb
@@ -50,7 +50,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_an_image_gives_the_same_pixels(form):
     image = word_image("Coffee")
-    difference = fit(open_image(FORMS[form](image)), LR_SIZE).astype(int) - fit(image, LR_SIZE)
+    difference = resize_pixels(open_image(FORMS[form](image)), LR_SIZE).astype(int) - resize_pixels(image, LR_SIZE)
     assert np.abs(difference).mean() < (3 if form == "huge" else 0.5)
 
 

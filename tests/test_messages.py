@@ -14,15 +14,15 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 import edge
-from converters.targets.executorch.partitioner import delegated
-from edge.bench.results import read_baseline
+from converters.targets.executorch.partitioner import lower_to_xnnpack
+from edge.bench.regression import read_baseline
 from edge.checkpoints.native import pack
 from edge.data.datasets import open_data
 from edge.data.images import open_image
 from edge.data.labels import read_labels
 from edge.data.samples import load_samples, sample_evenly
 from edge.errors import InputError
-from edge.parity.reference import read_reference
+from edge.parity.reference_file import read_reference
 from edge.runtimes import open_model
 from edge.train.guide.guide import load_guide
 from tests.helpers import FIXTURES, RELEASED, assert_refused, encoded, python, word_image, write_lmdb
@@ -65,7 +65,7 @@ WHOLE_FILES = {
     "stranger.onnx": ("did not write", write_onnx),
     "stranger.pte": (
         "did not write",
-        lambda path: path.write_bytes(delegated(torch.export.export(Sketch(), IMAGE)).to_executorch().buffer),
+        lambda path: path.write_bytes(lower_to_xnnpack(torch.export.export(Sketch(), IMAGE)).to_executorch().buffer),
     ),
 }
 

@@ -70,7 +70,7 @@ def test_the_paper_preset_has_the_papers_size():
 
 
 def test_the_bundled_model_is_the_mobile_preset_and_reads_printable_ascii():
-    assert edge.load().describe() == edge.create("mobile").describe()
+    assert edge.load().configuration() == edge.create("mobile").configuration()
     assert sorted(edge.load().alphabet) == [chr(code) for code in range(33, 127)] == sorted(PRINTABLE)
 
 

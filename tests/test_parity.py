@@ -15,10 +15,11 @@ from converters.diagnose.diagnosis import diagnose
 from converters.job import Job
 from converters.quantization.calibration import Ranges, calibrate
 from converters.quantization.layers import Int8Layer, quantize
-from converters.rewrites import rewritten
+from converters.rewrites import apply_rewrites
 from converters.targets import target_named
+from edge.checkpoints.source import ModelSource
 from edge.data.embedded import embedded_samples
-from edge.parity.reference import read_reference
+from edge.parity.reference_file import read_reference
 from edge.runtimes import open_model
 from tests.helpers import assert_refused, python, write_numbers
 from tests.tiny import tiny_pipeline
@@ -35,7 +36,7 @@ class Scale(nn.Module):
 
 def broken(fault, job, target, precision):
     """A deployed form and its metadata, with one fault that a converter could bring in."""
-    form, metadata = rewritten(job.model, target.rewrites), job.metadata(target, precision)
+    form, metadata = apply_rewrites(job.model, target.rewrites), job.metadata(target, precision)
     if fault == "swapped channels":
         form.sr.conv1.weight.copy_(form.sr.conv1.weight.flip(1))
     elif fault == "input scale":
@@ -53,7 +54,7 @@ def broken(fault, job, target, precision):
         form = quantize(form, ranges, target.recipe)
         if fault == "bad calibration" and target.recipe.weights_only:  # the weights' ranges are all that it has
             for layer in (module for module in form.modules() if isinstance(module, Int8Layer)):
-                layer.codes.clamp_(-32, 32)
+                layer.quantized_weight.clamp_(-32, 32)
     if fault == "overflow":  # harmless in exact arithmetic; the runtimes without fp16 overflow their float32
         factor = 1e3 if precision == "fp16" else 1e25
         form.sr = nn.Sequential(
@@ -79,7 +80,10 @@ def broken(fault, job, target, precision):
 def test_the_gate_fails_each_fault_in_each_format(command, tmp_path, untrained, name, fault, complaint):
     edge.save(tiny_pipeline("srcnn"), tmp_path / "m.pth")
     target, precision = target_named(name), "int8" if fault == "bad calibration" else PRECISIONS[name][0]
-    target.lower(*broken(fault, Job(tmp_path / "m.pth"), target, precision), artifact := tmp_path / f"m{target.suffix}")
+    target.lower(
+        *broken(fault, Job(ModelSource(tmp_path / "m.pth")), target, precision),
+        artifact := tmp_path / f"m{target.suffix}",
+    )
     result = command("edge.parity", artifact, "--checkpoint", "m.pth", "--json", "r.json")
     assert result.status == bool(fault), result.out
     assert json.loads((tmp_path / "r.json").read_text())["passed"] == (not fault)
@@ -110,11 +114,11 @@ def test_a_reference_is_recorded_without_the_mobile_toolchain_and_needs_no_check
     )
     done = python("-c", record, "--record", "server.npz", "--data", crops, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    origin = read_reference(tmp_path / "server.npz").origin
-    assert (origin.pipeline_hash, origin.versions["torch"]) == (edge.load().fingerprint(), torch.__version__)
+    provenance = read_reference(tmp_path / "server.npz").provenance
+    assert (provenance.pipeline_hash, provenance.versions["torch"]) == (edge.load().fingerprint(), torch.__version__)
     result = command("edge.parity", bundled[".onnx"], "--reference", "server.npz")
     assert result.status == 0
-    assert f"40 samples (from crops), against {origin.device}" in result.out
+    assert f"40 samples (from crops), against {provenance.device}" in result.out
 
 
 def test_the_server_is_sought_in_the_documented_order(command, bundled, tiny_checkpoint, tmp_path):
@@ -175,7 +179,7 @@ def test_the_page_stands_alone_and_escapes_labels_and_names(command, bundled, cr
 
 @pytest.mark.parametrize("culprit", [None, "fusion", "rewrite", "runtime"])
 def test_diagnosis_names_the_step_that_brings_the_error_in(tiny_checkpoint, monkeypatch, untrained, culprit):
-    job, target = Job(tiny_checkpoint), target_named("onnx")
+    job, target = Job(ModelSource(tiny_checkpoint)), target_named("onnx")
 
     def spoil(model):
         model.sr.stem[0].weight.data *= 1.5

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import edge
 from edge.errors import InputError
-from edge.read import output_line
+from edge.read.output import output_line
 from tests.helpers import encoded, python, word_image
 
 AWKWARD = st.text(st.sampled_from("a1 \t\r\n\x1b\x85\u2028\"'=+-@.,\\é"), max_size=6)

@@ -9,12 +9,13 @@ import pytest
 import torch
 
 import edge
+from edge.checkpoints.source import ModelSource
 from edge.contract import Metadata
 from edge.models.architectures import ARCHITECTURES
 from edge.outputs import reference_path
 from edge.parity.check import check_outputs
-from edge.parity.finder import Server
-from edge.parity.reference import read_reference
+from edge.parity.finder import ReferenceFinder
+from edge.parity.reference_file import read_reference
 from edge.runtimes import open_model
 from edge.train.guide.guide import load_guide
 from tests.helpers import RELEASED, write_numbers
@@ -45,7 +46,7 @@ def test_each_architecture_hashes_as_it_did(variant):
 
 def test_the_checkpoint_gives_the_recorded_outputs():
     reference, server = read_reference(RELEASED / "digits.npz"), open_model(RELEASED / "digits.pth")
-    assert reference.origin.pipeline_hash == server.metadata.pipeline_hash == DIGITS_HASH
+    assert reference.provenance.pipeline_hash == server.metadata.pipeline_hash == DIGITS_HASH
     verdict = check_outputs(RELEASED / "digits.pth", server.metadata, "", server.run, reference).verdict
     assert [row.name for row in verdict.criteria if not row.passed] == ["samples"]  # it is tiny, and holds four
     assert verdict.errors.accuracy == 1
@@ -56,8 +57,8 @@ def test_the_artifacts_match_the_reference_and_pass_against_the_checkpoint(comma
     artifact, numbers = RELEASED / f"digits{suffix}", write_numbers(tmp_path / "numbers", 48)
     runtime = open_model(artifact)
     for server, missed in (
-        (Server(RELEASED / "digits.npz"), ["samples"]),
-        (Server(None, {"checkpoint": str(RELEASED / "digits.pth")}, numbers), []),
+        (ReferenceFinder(RELEASED / "digits.npz"), ["samples"]),
+        (ReferenceFinder(None, ModelSource(RELEASED / "digits.pth"), numbers), []),
     ):
         reference = server.reference_for(artifact, runtime.metadata)
         verdict = check_outputs(artifact, runtime.metadata, "", runtime.run, reference).verdict
@@ -68,7 +69,7 @@ def test_the_artifacts_match_the_reference_and_pass_against_the_checkpoint(comma
 
 def test_a_stopped_run_resumes(command, tmp_path):
     shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
-    assert edge.load("run.last.pth").describe() == edge.load("digits.pth").describe()
+    assert edge.load("run.last.pth").configuration() == edge.load("digits.pth").configuration()
     options = "--data numbers --synthetic 0 --validation 0.25 --steps 4 --batch 4 --validate-every 2"
     result = command("edge.train", "digits.pth", "--output", "run.pth", *options.split(), "--json", "r.json")
     assert (result.status, "Resuming at step 2" in result.err) == (0, True), result.err
@@ -108,4 +109,4 @@ def test_a_reference_may_have_a_new_field(tmp_path):
         path := reference_path(tmp_path / "m.pte"),
         **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)},
     )
-    assert read_reference(path).origin == read_reference(RELEASED / "digits.npz").origin
+    assert read_reference(path).provenance == read_reference(RELEASED / "digits.npz").provenance

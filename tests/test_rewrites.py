@@ -8,8 +8,8 @@ from torch import nn
 
 from converters.command import PRECISIONS
 from converters.quantization.calibration import calibrate
-from converters.quantization.layers import Grid, Int8Layer, Recipe, quantize, rounded_together
-from converters.rewrites import rewritten
+from converters.quantization.layers import FakeQuantize, Int8Layer, Recipe, quantize, round_with_error_compensation
+from converters.rewrites import apply_rewrites
 from converters.rewrites.activations import elu_by_exp, mish_without_softplus
 from converters.rewrites.convolutions import shuffle_last, transpose_for_shuffle
 from converters.rewrites.recurrence import unroll_recurrences, unroll_recurrences_on_short_axes
@@ -32,7 +32,7 @@ def test_no_rewrite_changes_an_output_or_its_input_model(target, variant):
 
     wanted, fingerprint, form = outputs(model), model.fingerprint(), model
     for rewrite in target_named(target).rewrites:
-        form = rewritten(form, [rewrite])
+        form = apply_rewrites(form, [rewrite])
         torch.testing.assert_close(outputs(form), wanted, atol=2e-5, rtol=0, msg=f"after {rewrite.__name__}")
     assert model.fingerprint() == fingerprint
 
@@ -85,13 +85,13 @@ def test_activations_hold_in_fp16_far_from_zero(rewrite, activation):
 
 @given(st.floats(-100, 100), st.floats(0.01, 100), st.sampled_from([torch.int8, torch.uint8]))
 def test_a_grid_keeps_zero_and_errs_by_half_a_step(low, width, dtype):
-    grid, values = Grid((low, low + width), dtype), torch.linspace(low, low + width, 1000)
+    grid, values = FakeQuantize((low, low + width), dtype), torch.linspace(low, low + width, 1000)
     assert grid(torch.zeros(1)) == 0
     assert (grid(values) - values).abs().max() <= grid.scale * 0.51
 
 
 def test_layers_kept_in_float_are_untouched():
-    model = rewritten(tiny_pipeline("srcnn"), target_named("executorch").rewrites)
+    model = apply_rewrites(tiny_pipeline("srcnn"), target_named("executorch").rewrites)
     mixed = quantize(model, calibrate(model, embedded_samples("calibration")[:4]), Recipe(), ["sr.conv2"])
     assert [type(getattr(mixed.sr, f"conv{n}")) for n in (1, 2, 3)] == [Int8Layer, nn.Conv2d, Int8Layer]
     assert type(mixed.sr.relu2) is nn.ReLU
@@ -100,7 +100,7 @@ def test_layers_kept_in_float_are_untouched():
 @given(st.integers(1, 5), st.integers(0, 999))
 def test_a_kernels_rounding_errors_cancel(size, seed):
     weight = 40 * torch.randn(3, 2, size, size, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
-    codes = rounded_together(weight)
+    codes = round_with_error_compensation(weight)
     assert torch.equal(codes, codes.round())
     assert (codes - weight).abs().max() < 1
     assert (codes - weight).sum((2, 3)).abs().max() <= 0.5

@@ -13,7 +13,7 @@ import edge
 from edge.contract import PRINTABLE
 from edge.errors import InputError
 from edge.train import loop
-from edge.train.config import Plan
+from edge.train.config import TrainingConfig
 from edge.train.guide.guide import Guide, load_guide
 from edge.train.guide.strokes import ENGLISH, read_stroke_table
 from edge.train.losses import ctc_loss, guided_losses, loose_classes
@@ -25,7 +25,7 @@ from edge.train.start import with_alphabet
 from edge.train.synthesis import degradation
 from edge.train.synthesis.glyphs import draw_glyphs
 from edge.train.synthesis.rendering import render
-from edge.train.synthesis.texts import MAX_LENGTH, encode, make_texts
+from edge.train.synthesis.texts import MAX_LENGTH, make_texts, to_classes
 from tests.helpers import RELEASED, WORDS, assert_refused, python, word_image, write_numbers
 from tests.tiny import VARIANTS, tiny_pipeline
 
@@ -41,7 +41,7 @@ def only_pillows_font(monkeypatch):
 def test_rendered_words_say_what_their_labels_say():
     torch.manual_seed(0)
     texts = WORDS * 8
-    canvas, _ = render(draw_glyphs([], PRINTABLE), torch.tensor(encode(texts, PRINTABLE, MAX_LENGTH)))
+    canvas, _ = render(draw_glyphs([], PRINTABLE), torch.tensor(to_classes(texts, PRINTABLE, MAX_LENGTH)))
     readings = edge.Reader().read(degradation.crop(canvas).permute(0, 2, 3, 1).numpy())
     assert np.mean([text == wanted for (text, _), wanted in zip(readings, texts, strict=True)]) > 0.8
 
@@ -78,7 +78,7 @@ def test_loose_labels_forgive_case_and_punctuation_and_empty_ones_do_not_count()
 
     def loss(text, is_loose):
         return ctc_loss(
-            logits, torch.tensor(encode([text], alphabet, 4)), torch.tensor([is_loose]), loose_classes(alphabet)
+            logits, torch.tensor(to_classes([text], alphabet, 4)), torch.tensor([is_loose]), loose_classes(alphabet)
         )
 
     assert max(loss("A.b", False), loss("aB", True), loss("", False)) < 1e-3
@@ -125,7 +125,7 @@ def test_the_guided_losses_have_the_papers_weights(units, weights):
 def test_every_architecture_learns_from_a_guide_and_a_frozen_crnn_which_stay_as_they_are(variant):
     model = tiny_pipeline(**VARIANTS[variant])
     objective = PipelineObjective(
-        model, Plan(ctc="frozen"), Guide.untrained("small", "strokes", model.alphabet)
+        model, TrainingConfig(ctc="frozen"), Guide.untrained("small", "strokes", model.alphabet)
     ).train()
     frozen = {
         name: tensor.clone() for name, tensor in objective.state_dict().items() if not name.startswith("network.sr.")
@@ -185,8 +185,8 @@ def test_the_papers_switches_reach_the_model(command):
 
 
 def test_training_learns_and_resumes_exactly(tiny_checkpoint, tmp_path, monkeypatch):
-    plan = Plan(tmp_path / "whole.pth", tiny_checkpoint, steps=12, batch=4, validate_every=4, lr=5e-3)
-    history = loop.train(plan).history
+    config = TrainingConfig(tmp_path / "whole.pth", tiny_checkpoint, steps=12, batch=4, validate_every=4, lr=5e-3)
+    history = loop.train(config).history
     assert history[-1]["ctc loss"] < history[1]["ctc loss"]
     assert history[-1]["pixel loss"] < history[1]["pixel loss"]
 
@@ -195,11 +195,11 @@ def test_training_learns_and_resumes_exactly(tiny_checkpoint, tmp_path, monkeypa
             raise KeyboardInterrupt
         seed_for(seed, step, *more) if more else seed_for(seed)
 
-    plan = replace(plan, output=tmp_path / "cut.pth")
+    config = replace(config, output=tmp_path / "cut.pth")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "seed_for", killed_at_step_7)
-        loop.train(plan)
-    loop.train(plan)
+        loop.train(config)
+    loop.train(config)
     for suffix in "pth", "last.pth":
         assert (
             edge.load(tmp_path / f"cut.{suffix}").fingerprint() == edge.load(tmp_path / f"whole.{suffix}").fingerprint()
@@ -211,7 +211,7 @@ def test_two_processes_train_one_model(tiny_checkpoint, crops, tmp_path):
         "import os, sys; from pathlib import Path; from edge.train import loop, start\n"
         "made = []; loop.objective_for = lambda *a: made.append(start.objective_for(*a)) or made[0]\n"
         "short = dict(synthetic=0, validation=0.3, steps=3, batch=2)\n"
-        "loop.train(loop.Plan(checkpoint=Path(sys.argv[1]), data=[Path('crops')], **short))\n"
+        "loop.train(loop.TrainingConfig(checkpoint=Path(sys.argv[1]), data=[Path('crops')], **short))\n"
         "Path('rank' + os.environ['RANK']).write_text(str(made[0].network.sr.stem[0].bias.tolist()))\n"
     )
     torchrun = [

@@ -11,13 +11,13 @@ from converters.job import Job
 from converters.quantization.fallback import Sensitivity, rank_layers
 from converters.quantization.layers import quantize
 from converters.quantization.simulation import simulate
-from converters.rewrites import rewritten
+from converters.rewrites import apply_rewrites
 from converters.targets import Target
 from edge.errors import InputError
 from edge.models.layers.rirb import reparameterize
 from edge.parity.check import check_file
 from edge.parity.gate import MIN_SAMPLES, Verdict
-from edge.runtimes import open_model
+from edge.runtimes import read_metadata
 from edge.ui.terminal import cell, show, track
 
 SHOWN_LAYERS = 10
@@ -25,7 +25,7 @@ REMEDIES = {
     "fusion": "The RIRBs' fusion is inexact, so their weights are extreme. Check the checkpoint.",
     "rewrite": "That rewrite is inexact for these weights. Check the checkpoint for extreme values.",
     "quantization": "Calibrate on images like the ones that it will read, or use a float precision.",
-    "runtime": "The same form is right in PyTorch. In fp16, suspect overflow and try fp32; otherwise convert again.",
+    "runtime": "The same model is right in PyTorch. In fp16, suspect overflow and try fp32; otherwise convert again.",
 }
 
 
@@ -71,7 +71,7 @@ def diagnose(job: Job, target: Target, precision: str, artifact: Path | None, sa
     """With `artifact`, the last step runs that file; without, a new one. At most `samples` are judged."""
     metadata = job.metadata(target, precision)
     if artifact:
-        stored = open_model(artifact).metadata
+        stored = read_metadata(artifact)
         if stored.pipeline_hash != metadata.pipeline_hash:
             raise InputError(f"{artifact} was made from another checkpoint. Give its own, with the same options.")
         if stored.calibration and not job.recover_calibration(stored.calibration.split()):
@@ -80,21 +80,21 @@ def diagnose(job: Job, target: Target, precision: str, artifact: Path | None, sa
     reference = job.reference.without(metadata.calibration.split())
     reference = reference.first(samples) if samples else reference
     stages, layers = [], []
-    form: nn.Module = job.model
+    model: nn.Module = job.model
     exact = replace(metadata, precision="fp32", calibration="")
     few = job.reference.first(2 * MIN_SAMPLES)  # exactness needs no statistics
     for rewrite in track(target.rewrites, "Checking the rewrites"):
-        form = rewritten(form, [rewrite])
+        model = apply_rewrites(model, [rewrite])
         kind = "fusion" if rewrite is reparameterize else "rewrite"
-        stages.append(Stage(kind, rewrite.__name__, simulate(form, exact, few)))
+        stages.append(Stage(kind, rewrite.__name__, simulate(model, exact, few)))
     if precision == "int8":
-        ranges = job.ranges(form, target)
-        layers = rank_layers(form, metadata, ranges, target.recipe, job.tuning_reference)
-        form = quantize(form, ranges, target.recipe, metadata.float_layers.split())
-        stages.append(Stage("quantization", "int8, simulated in PyTorch", simulate(form, metadata, reference)))
+        ranges = job.ranges(model, target)
+        layers = rank_layers(model, metadata, ranges, target.recipe, job.tuning_reference)
+        model = quantize(model, ranges, target.recipe, metadata.float_layers.split())
+        stages.append(Stage("quantization", "int8, simulated in PyTorch", simulate(model, metadata, reference)))
     with tempfile.TemporaryDirectory() as folder:
         if artifact is None:
-            target.lower(form, metadata, artifact := Path(folder, f"model{target.suffix}"))
+            target.lower(model, metadata, artifact := Path(folder, f"model{target.suffix}"))
         checked = check_file(artifact, lambda *_: reference)
         stages.append(Stage("runtime", checked.engine or "the file", checked.verdict))
     culprit = next((stage for stage in stages if stage.verdict.failures), None)

@@ -11,7 +11,7 @@ from converters.quantization.layers import OPS
 QUANTIZE, DEQUANTIZE = OPS.quantize_per_tensor.default, OPS.dequantize_per_tensor.default
 _aten = torch.ops.aten
 # These only move or pick values, so rounding before them equals rounding after them.
-MOVERS = (
+LAYOUT_OPERATORS = (
     _aten.reshape.default,
     _aten.transpose.int,
     _aten.permute.default,
@@ -24,7 +24,7 @@ def _source(node: Node) -> Node:
     return node.all_input_nodes[0]
 
 
-def append(node: Node, *calls: tuple[Any, tuple]) -> None:
+def insert_after(node: Node, *calls: tuple[Any, tuple]) -> None:
     """Pass `node`'s result through `calls`, each an operator and its further arguments, before its users see it."""
     users, last = list(node.users), node
     with node.graph.inserting_before(node.next):
@@ -36,8 +36,8 @@ def append(node: Node, *calls: tuple[Any, tuple]) -> None:
         user.replace_input_with(node, last)
 
 
-def _round_again(node: Node, grid: tuple) -> None:
-    append(node, (QUANTIZE, grid), (DEQUANTIZE, grid))
+def _round_again(node: Node, parameters: tuple) -> None:
+    insert_after(node, (QUANTIZE, parameters), (DEQUANTIZE, parameters))
 
 
 def stay_in_int8(program: ExportedProgram) -> ExportedProgram:
@@ -48,10 +48,10 @@ def stay_in_int8(program: ExportedProgram) -> ExportedProgram:
             with graph.inserting_after(node):
                 user.replace_input_with(node, graph.node_copy(node))
     for node in graph.nodes:  # dequantize as late as possible
-        if node.target in MOVERS and _source(node).target == DEQUANTIZE:
+        if node.target in LAYOUT_OPERATORS and _source(node).target == DEQUANTIZE:
             _round_again(node, _source(node).args[1:])
     for node in reversed(graph.nodes):  # quantize as early as possible
-        if node.target in MOVERS and [user.target for user in node.users] == [QUANTIZE]:
+        if node.target in LAYOUT_OPERATORS and [user.target for user in node.users] == [QUANTIZE]:
             source = _source(node)
             if source.op == "call_function" and source.target != DEQUANTIZE and len(source.users) == 1:
                 _round_again(source, next(iter(node.users)).args[1:])

@@ -32,7 +32,7 @@ class Recipe:
     dynamic: tuple[str, ...] = ()  # linears with one of these in their name find their input's range at run time
 
 
-class Grid(nn.Module):
+class FakeQuantize(nn.Module):
     """Rounds a tensor to 256 values that span a range."""
 
     def __init__(self, span: Range, dtype: torch.dtype) -> None:
@@ -42,23 +42,23 @@ class Grid(nn.Module):
         self.zero_point = round(limits.min - low / self.scale)
         self.arguments = (self.scale, self.zero_point, limits.min, limits.max, dtype)
 
-    def encode(self, x: Tensor) -> Tensor:
+    def quantize(self, x: Tensor) -> Tensor:
         return OPS.quantize_per_tensor(x, *self.arguments)
 
-    def decode(self, codes: Tensor) -> Tensor:
-        return OPS.dequantize_per_tensor(codes, *self.arguments)
+    def dequantize(self, quantized: Tensor) -> Tensor:
+        return OPS.dequantize_per_tensor(quantized, *self.arguments)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.decode(self.encode(x))
+        return self.dequantize(self.quantize(x))
 
 
-class DynamicGrid(nn.Module):
+class DynamicFakeQuantize(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        grid = (*OPS.choose_qparams.tensor(x, -128, 127, 2**-12, torch.int8), -128, 127, torch.int8)
-        return OPS.dequantize_per_tensor.tensor(OPS.quantize_per_tensor.tensor(x, *grid), *grid)
+        parameters = (*OPS.choose_qparams.tensor(x, -128, 127, 2**-12, torch.int8), -128, 127, torch.int8)
+        return OPS.dequantize_per_tensor.tensor(OPS.quantize_per_tensor.tensor(x, *parameters), *parameters)
 
 
-def rounded_together(weight: Tensor) -> Tensor:
+def round_with_error_compensation(weight: Tensor) -> Tensor:
     """Round so that the errors within each kernel cancel, at the least cost to any one weight.
 
     Neighbouring pixels are alike, so what reaches the output is mostly the sum of a kernel's errors.
@@ -70,25 +70,31 @@ def rounded_together(weight: Tensor) -> Tensor:
     return (floors + (places < rounded_up)).view_as(weight)
 
 
+def quantize_rows(weight: Tensor, limit: int, min_scales: Tensor | float = 0) -> tuple[Tensor, Tensor]:
+    """Int8 weights within +-`limit`, and a scale for each output channel."""
+    scales = (weight.flatten(1).abs().amax(1).clamp(min=1e-6) / limit).maximum(torch.as_tensor(min_scales))
+    exact = (weight.flatten(1) / scales[:, None]).view_as(weight)
+    return round_with_error_compensation(exact).clamp(-limit, limit).to(torch.int8), scales
+
+
 class Int8Layer(nn.Module):
     """A convolution or linear whose weights are int8, scaled per output channel, with rounding before and after."""
 
     def __init__(self, layer: nn.Conv2d | nn.Linear, limit: int, before: nn.Module, after: nn.Module) -> None:
         super().__init__()
-        weight = layer.weight.detach()
-        scales = weight.flatten(1).abs().amax(1).clamp(min=1e-6) / limit
-        if isinstance(before, Grid) and layer.bias is not None:  # the bias must fit in 32 bits at the product's scale
-            scales = scales.maximum(layer.bias.detach().abs() / before.scale / 2**30)
-        self.scales = nn.Buffer(scales)
-        self.zero_points = nn.Buffer(torch.zeros(len(weight), dtype=torch.int8))
-        exact = (weight.flatten(1) / scales[:, None]).view_as(weight)
-        self.codes = nn.Buffer(rounded_together(exact).clamp(-limit, limit).to(torch.int8))
+        min_scales: Tensor | float = 0
+        if isinstance(before, FakeQuantize) and layer.bias is not None:
+            min_scales = layer.bias.detach().abs() / before.scale / 2**30  # the bias must fit in 32 bits at that scale
+        self.quantized_weight, self.scales = map(nn.Buffer, quantize_rows(layer.weight.detach(), limit, min_scales))
+        self.zero_points = nn.Buffer(torch.zeros(len(self.scales), dtype=torch.int8))
         self.bias, self.before, self.after = layer.bias, before, after
         self.padding = layer.padding if isinstance(layer, nn.Conv2d) else None
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.before(x)
-        weight = OPS.dequantize_per_channel(self.codes, self.scales, self.zero_points, 0, -127, 127, torch.int8)
+        weight = OPS.dequantize_per_channel(
+            self.quantized_weight, self.scales, self.zero_points, 0, -127, 127, torch.int8
+        )
         return self.after(
             F.linear(x, weight, self.bias)
             if self.padding is None
@@ -103,14 +109,14 @@ class Int8Rnn(nn.Module):
         super().__init__()
         self.rnn, self.names = rnn, [name for name, _ in rnn.named_parameters() if name.startswith("weight")]
         for name in self.names:
-            weight = rnn.get_parameter(name)
-            scales = weight.abs().amax(1, keepdim=True).clamp(min=1e-6) / 127
-            self.register_buffer(f"{name}_scales", scales)
-            self.register_buffer(f"{name}_codes", (weight / scales).round().to(torch.int8))
+            quantized, scales = quantize_rows(rnn.get_parameter(name).detach(), 127)
+            self.register_buffer(f"{name}_quantized", quantized)
+            self.register_buffer(f"{name}_scales", scales[:, None])
 
     def forward(self, sequences: Tensor) -> tuple[Tensor, Tensor]:
         weights = {
-            name: self.get_buffer(f"{name}_codes").float() * self.get_buffer(f"{name}_scales") for name in self.names
+            name: self.get_buffer(f"{name}_quantized").float() * self.get_buffer(f"{name}_scales")
+            for name in self.names
         }
         return torch.func.functional_call(self.rnn, weights, sequences)
 
@@ -129,20 +135,20 @@ def quantize(model: nn.Module, ranges: Ranges, recipe: Recipe, keep_float: Colle
         for first, second in pairwise(name for name, _ in layers.named_children())
     }
 
-    grid = partial(Grid, dtype=recipe.activation_type)
+    quantizer = partial(FakeQuantize, dtype=recipe.activation_type)
 
     def rounding(name: str, is_linear: bool) -> tuple[nn.Module, nn.Module]:
         if recipe.weights_only:
             return nn.Identity(), nn.Identity()
         if is_linear and any(part in name for part in recipe.dynamic):
-            return DynamicGrid(), nn.Identity()
-        before, after = grid(ranges.inputs[name]), grid(ranges.outputs[name])
+            return DynamicFakeQuantize(), nn.Identity()
+        before, after = quantizer(ranges.inputs[name]), quantizer(ranges.outputs[name])
         activation = model.get_submodule(following[name]) if name in following else nn.Identity()
         if isinstance(activation, (nn.ReLU, *recipe.activations)):
             model.set_submodule(following[name], nn.Identity())
             # A ReLU is only the range of the layer's own output; any other is an int8 operator of its own.
             first = [] if isinstance(activation, nn.ReLU) else [after]
-            return before, nn.Sequential(*first, activation, grid(ranges.outputs[following[name]]))
+            return before, nn.Sequential(*first, activation, quantizer(ranges.outputs[following[name]]))
         return before, nn.Identity() if is_linear and recipe.float_linear_outputs else after
 
     for name, layer in quantizable(model).items():

@@ -7,7 +7,7 @@ from torch import nn
 Rewrite = Callable[[nn.Module], nn.Module]
 
 
-def rewritten(model: nn.Module, rewrites: Iterable[Rewrite]) -> nn.Module:
+def apply_rewrites(model: nn.Module, rewrites: Iterable[Rewrite]) -> nn.Module:
     for rewrite in rewrites:
         model = rewrite(model)
     return model.requires_grad_(False)

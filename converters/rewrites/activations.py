@@ -2,12 +2,12 @@
 
 from torch import Tensor, nn
 
-from edge.models.surgery import replaced
+from edge.models.replace import replace_modules
 
 
 def leaky_relu_for_prelu(model: nn.Module) -> nn.Module:
     """A PReLU with one slope is a leaky ReLU, which is faster and which no runtime has crashed on."""
-    return replaced(model, nn.PReLU, lambda prelu: nn.LeakyReLU(prelu.weight.item()))
+    return replace_modules(model, nn.PReLU, lambda prelu: nn.LeakyReLU(prelu.weight.item()))
 
 
 class SigmoidMish(nn.Module):
@@ -19,7 +19,7 @@ class SigmoidMish(nn.Module):
 
 def mish_without_softplus(model: nn.Module) -> nn.Module:
     """Softplus overflows on the Neural Engine, and XNNPACK lacks it. This form has no large intermediate."""
-    return replaced(model, nn.Mish, lambda _: SigmoidMish())
+    return replace_modules(model, nn.Mish, lambda _: SigmoidMish())
 
 
 class ExpElu(nn.Module):
@@ -29,4 +29,4 @@ class ExpElu(nn.Module):
 
 def elu_by_exp(model: nn.Module) -> nn.Module:
     """ONNX Runtime's exponential is vectorized and its ELU is not."""
-    return replaced(model, nn.ELU, lambda _: ExpElu())
+    return replace_modules(model, nn.ELU, lambda _: ExpElu())

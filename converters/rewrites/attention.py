@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from converters.rewrites.layers import as_linear, scaled
 from edge.contract import LR_SIZE
 from edge.models.layers.attention import DENOMINATOR_FLOOR, ShrinkingAttention, SoftmaxAttention
-from edge.models.surgery import replaced
+from edge.models.replace import replace_modules
 
 # The mean over 1,024 tokens divides by this twice, once before the sum, which then fits in fp16.
 TOKEN_ROOT = math.prod(LR_SIZE) ** 0.5
@@ -61,5 +61,5 @@ class FlatSoftmaxAttention(nn.Module):
 
 
 def flatten_attention(model: nn.Module) -> nn.Module:
-    model = replaced(model, ShrinkingAttention, FlatShrinkingAttention)
-    return replaced(model, SoftmaxAttention, FlatSoftmaxAttention)
+    model = replace_modules(model, ShrinkingAttention, FlatShrinkingAttention)
+    return replace_modules(model, SoftmaxAttention, FlatSoftmaxAttention)

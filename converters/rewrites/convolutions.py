@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval, fuse_linear_bn_eval
 
 from edge.models.layers.upsampler import Upsampler
-from edge.models.surgery import replaced
+from edge.models.replace import replace_modules
 
 
 def fold_batch_norms(model: nn.Module) -> nn.Module:
@@ -23,7 +23,7 @@ def fold_batch_norms(model: nn.Module) -> nn.Module:
             delattr(layers, norm_name)
         return layers
 
-    return replaced(model, nn.Sequential, fold)
+    return replace_modules(model, nn.Sequential, fold)
 
 
 def shuffle_last(model: nn.Module) -> nn.Module:
@@ -34,18 +34,18 @@ def shuffle_last(model: nn.Module) -> nn.Module:
     """
 
     def move(tail: Upsampler) -> nn.Module:
-        paint = tail.paint
+        last = tail.paint
         # One 10x10 kernel for each of the four output phases, which then splits by input phase.
-        phases = [F.pad(paint.weight, (x, 1 - x, y, 1 - y)) for y in range(2) for x in range(2)]
+        phases = [F.pad(last.weight, (x, 1 - x, y, 1 - y)) for y in range(2) for x in range(2)]
         weight = F.pixel_unshuffle(torch.stack(phases, 1).flatten(0, 1), 2)
         early = nn.Conv2d(weight.shape[1], weight.shape[0], 5, padding=2).to(weight)
-        early.load_state_dict({"weight": weight, "bias": paint.state_dict()["bias"].repeat_interleave(4)})
+        early.load_state_dict({"weight": weight, "bias": last.state_dict()["bias"].repeat_interleave(4)})
         result = nn.Sequential(tail.widen, tail.activation)
         result.add_module("paint", early)
         result.add_module("shuffle", tail.shuffle)
         return result
 
-    return replaced(model, Upsampler, move)
+    return replace_modules(model, Upsampler, move)
 
 
 class ShuffleByTranspose(nn.Module):
@@ -57,4 +57,4 @@ class ShuffleByTranspose(nn.Module):
 
 def transpose_for_shuffle(model: nn.Module) -> nn.Module:
     """XNNPACK has no pixel shuffle, but it has the transpose that one is."""
-    return replaced(model, nn.PixelShuffle, lambda _: ShuffleByTranspose())
+    return replace_modules(model, nn.PixelShuffle, lambda _: ShuffleByTranspose())

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from converters.rewrites.layers import as_linear, composed, linear
 from edge.models.layers.decoder import Decoder
 from edge.models.layers.std_norm import STD_FLOOR, StdNorm
-from edge.models.surgery import replaced
+from edge.models.replace import replace_modules
 
 
 def fold_norm_weights(model: nn.Module) -> nn.Module:
@@ -24,9 +24,9 @@ def fold_norm_weights(model: nn.Module) -> nn.Module:
                 layer.attention.linears[index] = absorb(layer.attention_norm, layer.attention.linears[index])
             layer.feed_forward[0] = absorb(layer.feed_forward_norm, layer.feed_forward[0])
         decoder.output = absorb(decoder.norm, decoder.output)
-        return replaced(decoder, nn.LayerNorm, bare)
+        return replace_modules(decoder, nn.LayerNorm, bare)
 
-    return replaced(model, Decoder, fold)
+    return replace_modules(model, Decoder, fold)
 
 
 class RmsNorm(nn.Module):
@@ -58,9 +58,9 @@ def keep_tokens_centred(model: nn.Module) -> nn.Module:
         for layer in decoder.stack():
             layer.attention.linears[3] = centred(layer.attention.linears[3])
             layer.feed_forward[2] = centred(layer.feed_forward[2])
-        return replaced(decoder, nn.LayerNorm, lambda norm: RmsNorm(norm.eps))
+        return replace_modules(decoder, nn.LayerNorm, lambda norm: RmsNorm(norm.eps))
 
-    return replaced(model, Decoder, centre)
+    return replace_modules(model, Decoder, centre)
 
 
 class StdNormByMeans(nn.Module):
@@ -78,7 +78,7 @@ class StdNormByMeans(nn.Module):
 
 def std_norm_by_means(model: nn.Module) -> nn.Module:
     """No mobile runtime has a fast standard deviation."""
-    return replaced(model, StdNorm, StdNormByMeans)
+    return replace_modules(model, StdNorm, StdNormByMeans)
 
 
 class RowNorm(nn.Module):
@@ -92,4 +92,4 @@ class RowNorm(nn.Module):
 
 def norms_on_rows(model: nn.Module) -> nn.Module:
     """In three dimensions ONNX Runtime fuses a sum and a norm into one operator, ten times as slow as the two."""
-    return replaced(model, nn.LayerNorm, RowNorm)
+    return replace_modules(model, nn.LayerNorm, RowNorm)

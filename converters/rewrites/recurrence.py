@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from converters.rewrites.layers import linear
-from edge.models.surgery import replaced
+from edge.models.replace import replace_modules
 
 
 class Step(nn.Module):
@@ -86,8 +86,8 @@ class UnrolledOnShortAxes(Unrolled):
 
 
 def unroll_recurrences(model: nn.Module) -> nn.Module:
-    return replaced(model, nn.RNNBase, Unrolled)
+    return replace_modules(model, nn.RNNBase, Unrolled)
 
 
 def unroll_recurrences_on_short_axes(model: nn.Module) -> nn.Module:
-    return replaced(model, nn.RNNBase, UnrolledOnShortAxes)
+    return replace_modules(model, nn.RNNBase, UnrolledOnShortAxes)

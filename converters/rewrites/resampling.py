@@ -5,7 +5,7 @@ from torch.nn import functional as F
 
 from edge.models.layers.resize import Resize, resize_matrix
 from edge.models.layers.stn import POINTS, Spline
-from edge.models.surgery import replaced
+from edge.models.replace import replace_modules
 
 
 class ResizeByMatrices(nn.Module):
@@ -32,7 +32,7 @@ class ResizeByMatrices(nn.Module):
 
 def resize_by_matrices(model: nn.Module) -> nn.Module:
     """Core ML has no bicubic operator, and the other two runtimes' are slow."""
-    return replaced(model, Resize, ResizeByMatrices)
+    return replace_modules(model, Resize, ResizeByMatrices)
 
 
 class FoldedSpline(nn.Module):
@@ -48,4 +48,4 @@ class FoldedSpline(nn.Module):
 
 def fold_spline(model: nn.Module) -> nn.Module:
     """SRCNN's thin-plate spline is one constant matrix."""
-    return replaced(model, Spline, FoldedSpline)
+    return replace_modules(model, Spline, FoldedSpline)

@@ -6,16 +6,19 @@ example:
 
 import argparse
 import sys
+from itertools import product
 from pathlib import Path
 
 from edge.errors import InputError
 from edge.outputs import DEFAULT_FOLDER
-from edge.ui import cli
+from edge.ui import cli, options
 
 
 def main(args: argparse.Namespace) -> object:
-    from edge.bench.results import Benchmark, read_baseline
-    from edge.bench.stopwatch import measure
+    from edge.bench.regression import find_regressions, read_baseline
+    from edge.bench.results import Benchmark
+    from edge.bench.stopwatch import time_in_fresh_process
+    from edge.bench.views import present
     from edge.runtimes import artifacts_in, find_artifacts, format_of
     from edge.ui.terminal import say, track
 
@@ -27,17 +30,13 @@ def main(args: argparse.Namespace) -> object:
         say(f"Left out: {reason}")
         models = [path for path in models if path not in packages]
     baseline = read_baseline(args.baseline) if args.baseline else None
-    options = cli.checkpoint_options(args)
-    runs = [(path, threads) for path in models for threads in args.threads]
+    checkpoint_options = options.model_source(args, None).options
     results = [
-        measure(path, threads, args.runs, {} if format_of(path) != "torch" else options)
-        for path, threads in track(runs, "Timing")
+        time_in_fresh_process(path, threads, args.runs, checkpoint_options if format_of(path) == "torch" else {})
+        for path, threads in track(list(product(models, args.threads)), "Timing")
     ]
-    result = Benchmark(results).against(baseline)
-    result.show()
-    if args.html:
-        result.write_html(args.html)
-    return result
+    present(benchmark := Benchmark(results, regressions=find_regressions(results, baseline)), args.html)
+    return benchmark
 
 
 if __name__ == "__main__":
@@ -45,7 +44,7 @@ if __name__ == "__main__":
     command.add_argument(
         "models", nargs="*", type=Path, metavar="MODEL", help="default: the bundled one, and all in artifacts/"
     )
-    cli.add_timing_options(command)
+    options.add_timing_options(command)
     command.add_argument("--html", type=Path, metavar="FILE", help="write a self-contained report")
-    cli.add_checkpoint_options(command)
+    options.add_checkpoint_options(command)
     cli.run(command, main)

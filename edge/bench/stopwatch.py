@@ -16,7 +16,7 @@ import numpy as np
 
 from edge.bench.results import Device, Measurement
 from edge.data.embedded import embedded_samples
-from edge.data.samples import stacked
+from edge.data.samples import stack_images
 from edge.errors import ExitStatus, InputError, explain
 from edge.runtimes import open_model, runtime_module
 
@@ -38,8 +38,8 @@ def milliseconds(work: Callable[..., object], *arguments: Any) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def _measure_here(path: str | None, threads: int, runs: int, options: dict[str, Any]) -> dict[str, Any]:
-    images = stacked(embedded_samples("verification"))[:, None]
+def _time_here(path: str | None, threads: int, runs: int, options: dict[str, Any]) -> dict[str, Any]:
+    images = stack_images(embedded_samples("verification"))[:, None]
     import_module(runtime_module(path))  # libraries count as Python's share, not the model's
     before_mb, started = memory_mb("VmRSS"), time.perf_counter()
     runtime: Any = open_model(path, threads, **options)
@@ -64,13 +64,13 @@ def _measure_here(path: str | None, threads: int, runs: int, options: dict[str, 
 def serve() -> None:
     """The fresh process: a request on stdin, and the figures or the error as the last line of stdout."""
     try:
-        print("\n" + json.dumps(_measure_here(**json.load(sys.stdin))))
+        print("\n" + json.dumps(_time_here(**json.load(sys.stdin))))
     except Exception as error:
         message, status = explain(error)
         print("\n" + json.dumps({"error": message, "status": status}))
 
 
-def measure(path: Path | None, threads: int, runs: int, options: dict[str, Any]) -> Measurement:
+def time_in_fresh_process(path: Path | None, threads: int, runs: int, options: dict[str, Any]) -> Measurement:
     request = json.dumps({"path": path, "threads": threads, "runs": runs, "options": options}, default=str)
     program = f"import sys; sys.path[:] = {sys.path!r}; from edge.bench.stopwatch import serve; serve()"
     done = subprocess.run(

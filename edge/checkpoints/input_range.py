@@ -7,7 +7,7 @@ import torch
 
 from edge import ctc, metrics
 from edge.data.embedded import embedded_samples
-from edge.data.samples import stacked
+from edge.data.samples import stack_images
 from edge.errors import InputError
 from edge.models.architectures import build_sr
 from edge.models.crnn import CRNN
@@ -22,7 +22,9 @@ def default_input_range(crnn: CRNN, alphabet: str, path: Path) -> str:
     samples = sorted(embedded_samples("calibration"), key=lambda s: -np.abs(np.diff(s.image / 255)).mean())[:SAMPLES]
 
     def correct(input_range: str) -> np.ndarray:
-        _, logits = Pipeline(build_sr("bicubic"), crnn, alphabet, input_range).eval()(torch.tensor(stacked(samples)))
+        _, logits = Pipeline(build_sr("bicubic"), crnn, alphabet, input_range).eval()(
+            torch.tensor(stack_images(samples))
+        )
         readings = zip(ctc.decode(logits.numpy(), alphabet), samples, strict=True)
         return np.array([metrics.is_correct(text, sample.label or "", alphabet) for (text, _), sample in readings])
 

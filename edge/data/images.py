@@ -15,9 +15,18 @@ from edge.ui.terminal import say
 MAX_PIXELS = 80_000_000
 SUFFIXES = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split())
 UNREAD_SUFFIXES = tuple(".arw .cr2 .cr3 .dng .ico .j2k .jp2 .jxl .nef .pbm .pcx .pdf .psd .svg .tga".split())
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not EPS, which Pillow hands to Ghostscript
+IMAGE_FORMATS = (
+    "PNG",
+    "JPEG",
+    "BMP",
+    "GIF",
+    "TIFF",
+    "WEBP",
+    "PPM",
+    "AVIF",
+)  # not EPS, which Pillow hands to Ghostscript
 
-Source = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
+ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
 
 
 def is_one_image(source: object) -> bool:
@@ -26,9 +35,9 @@ def is_one_image(source: object) -> bool:
     return isinstance(source, str | os.PathLike | bytes | Image.Image) or hasattr(source, "read")
 
 
-def _decode(file: Any) -> Image.Image:
+def _open_encoded(file: Any) -> Image.Image:
     try:
-        return Image.open(file, formats=FORMATS)
+        return Image.open(file, formats=IMAGE_FORMATS)
     except UnidentifiedImageError:
         from pillow_heif import register_heif_opener  # only now, so that a server need not have it
 
@@ -36,7 +45,7 @@ def _decode(file: Any) -> Image.Image:
         return Image.open(file, formats=["HEIF"])
 
 
-def open_image(source: Source, name: str | None = None, index: int = 0) -> Image.Image:
+def open_image(source: ImageSource, name: str | None = None, index: int = 0) -> Image.Image:
     """An upright RGB image from a path, an open file, encoded bytes, a Pillow image or an H x W (x C) array.
 
     An error calls it `name`, or by its path, or else by its `index` among the caller's images.
@@ -52,10 +61,12 @@ def open_image(source: Source, name: str | None = None, index: int = 0) -> Image
         if isinstance(source, Image.Image):
             return _to_rgb(source)
         encoded = source.read() if hasattr(source, "read") else source
-        with _decode(io.BytesIO(encoded) if isinstance(encoded, bytes) else encoded) as image:
+        with _open_encoded(io.BytesIO(encoded) if isinstance(encoded, bytes) else encoded) as image:
             return _to_rgb(image)
     except UnidentifiedImageError as error:
-        raise InputError(f"cannot read {name}: it is not an image in one of {', '.join(FORMATS)}, HEIC") from error
+        raise InputError(
+            f"cannot read {name}: it is not an image in one of {', '.join(IMAGE_FORMATS)}, HEIC"
+        ) from error
     except Image.DecompressionBombError as error:
         raise InputError(f"cannot read {name}: it is over the limit of {MAX_PIXELS:,} pixels. Crop it.") from error
     except ModuleNotFoundError as error:
@@ -101,7 +112,7 @@ def _flattened(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, (ground, ground, ground, 255)), image).convert("RGB")
 
 
-def fit(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
+def resize_pixels(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
     """Stretch to (height, width) as the papers do, with Pillow's bicubic filter: uint8, 3 x H x W."""
     return np.asarray(image.resize(size[::-1], Image.Resampling.BICUBIC)).transpose(2, 0, 1)
 

@@ -12,7 +12,7 @@ import numpy as np
 from PIL.Image import Image
 
 from edge.contract import LR_SIZE, SR_SIZE
-from edge.data.images import fit, open_image, to_float
+from edge.data.images import open_image, resize_pixels, to_float
 from edge.errors import InputError
 from edge.ui.terminal import say
 
@@ -37,15 +37,15 @@ class Sample:
     label: str | None
 
     @classmethod
-    def of(cls, entry: Entry, image: Image, hr: Image | None) -> "Sample":
-        return cls(entry.name, fit(image, LR_SIZE), None if hr is None else fit(hr, SR_SIZE), entry.label)
+    def of(cls, name: str, image: Image, hr: Image | None = None, label: str | None = None) -> "Sample":
+        return cls(name, resize_pixels(image, LR_SIZE), None if hr is None else resize_pixels(hr, SR_SIZE), label)
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.image.tobytes()).hexdigest()[:12]
 
 
-def stacked(samples: Iterable[Sample]) -> np.ndarray:
+def stack_images(samples: Iterable[Sample]) -> np.ndarray:
     """The samples' images as a model takes them."""
     return to_float(np.stack([sample.image for sample in samples]))
 
@@ -64,7 +64,7 @@ def open_entries(entries: Iterable[Entry], unreadable: list[str]) -> Iterator[tu
 
 
 def load_samples(entries: Iterable[Entry], unreadable: list[str]) -> Iterator[Sample]:
-    return (Sample.of(*opened) for opened in open_entries(entries, unreadable))
+    return (Sample.of(entry.name, image, hr, entry.label) for entry, image, hr in open_entries(entries, unreadable))
 
 
 def in_batches(items: Iterable[Item], size: int = 64) -> Iterator[list[Item]]:

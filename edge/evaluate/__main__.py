@@ -7,7 +7,7 @@ example:
 import argparse
 from pathlib import Path
 
-from edge.ui import cli
+from edge.ui import cli, options
 
 
 def main(args: argparse.Namespace) -> object:
@@ -17,8 +17,8 @@ def main(args: argparse.Namespace) -> object:
     from edge.ui.terminal import show
 
     splits = open_data(args.data)
-    options = cli.checkpoint_options(args) | ({"sr": args.sr} if args.sr != "model" else {})
-    result = evaluate(open_model(args.model, args.threads or default_threads(args.model), **options), splits)
+    settings = options.model_source(args, None).options | ({"sr": args.sr} if args.sr != "model" else {})
+    result = evaluate(open_model(args.model, args.threads or default_threads(args.model), **settings), splits)
     show(result.table())
     return result
 
@@ -30,6 +30,6 @@ if __name__ == "__main__":
     command.add_argument(
         "--sr", choices=("model", "bicubic"), default="model", help="bicubic gives a checkpoint's baseline row"
     )
-    command.add_argument("--threads", type=cli.positive_int, help="default: what suits the runtime")
-    cli.add_checkpoint_options(command)
+    options.add_threads_option(command)
+    options.add_checkpoint_options(command)
     cli.run(command, main)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from rich.table import Table
 
-from edge import ctc, metrics
+from edge import metrics
 from edge.data.images import to_float
-from edge.data.samples import Entry, Sample, in_batches, load_samples, stacked
+from edge.data.samples import Entry, Sample, load_samples
 from edge.errors import InputError
+from edge.read.crops import read_crops
 from edge.runtimes import Runtime
 from edge.ui.terminal import cell, track
 
@@ -53,18 +54,15 @@ def score(runtime: Runtime, samples: Iterable[Sample]) -> Scores:
     exact: list[bool] = []
     errors: list[float] = []
     similarities: list[float] = []
-    for batch in in_batches(samples):
-        count += len(batch)
-        sr, logits = runtime.run(stacked(batch))
-        for sample, (text, _) in zip(batch, ctc.decode(logits, alphabet), strict=True):
-            if sample.label is not None:
-                correct.append(metrics.is_correct(text, sample.label, alphabet))
-                exact.append(metrics.is_exact(text, sample.label))
-        pairs = {index: sample.hr for index, sample in enumerate(batch) if sample.hr is not None}
-        if pairs:
-            sr, hr = sr[list(pairs)], to_float(np.stack(list(pairs.values())))
-            errors.extend(np.square(sr - hr).mean((1, 2, 3), dtype=float).tolist())
-            similarities.extend(metrics.ssim(sr, hr).tolist())
+    for sample, (text, _), sr in read_crops(runtime, samples):
+        count += 1
+        if sample.label is not None:
+            correct.append(metrics.is_correct(text, sample.label, alphabet))
+            exact.append(metrics.is_exact(text, sample.label))
+        if sample.hr is not None:
+            hr = to_float(sample.hr)
+            errors.append(float(np.square(sr - hr).mean(dtype=float)))
+            similarities.append(float(metrics.ssim(sr[None], hr[None])[0]))
     # The error is pooled over the split before the logarithm, so that PSNR does not depend on a batch size.
     psnr = metrics.psnr_db(float(np.mean(errors))) if errors else None
     return Scores(count, len(correct), _mean(correct), _mean(exact), psnr, _mean(similarities))

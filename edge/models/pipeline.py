@@ -65,7 +65,7 @@ class Pipeline(nn.Module):
         sr = self.sr(image)
         return sr, self.recognizer(self.recognizer_input(sr))
 
-    def describe(self, settings: Callable[[Any], dict[str, Any]] = asdict) -> dict[str, Any]:
+    def configuration(self, settings: Callable[[Any], dict[str, Any]] = asdict) -> dict[str, Any]:
         """All that defines the pipeline but its weights, in plain values."""
         return {
             "sr": {"architecture": architecture_name(self.sr), **settings(self.sr.config)},
@@ -76,7 +76,7 @@ class Pipeline(nn.Module):
 
     def fingerprint(self) -> str:
         """The pipeline's hash, which ties an artifact to its reference."""
-        digest = hashlib.sha256(json.dumps(self.describe(hashed_settings), sort_keys=True).encode())
+        digest = hashlib.sha256(json.dumps(self.configuration(hashed_settings), sort_keys=True).encode())
         for name, tensor in sorted(self.state_dict().items()):
             if tensor.is_floating_point():  # not the batch norms' counters, which some files lack
                 digest.update(name.encode())

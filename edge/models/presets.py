@@ -45,6 +45,11 @@ PRESETS = {
 def create(preset: str = "mobile", alphabet: str | None = None, **sr_settings: Any) -> Pipeline:
     """An untrained pipeline, in eval mode.
 
+    Args:
+        preset: mobile, mobile-no-sr, paper, tsrn, tbsrn, srresnet or srcnn.
+        alphabet: The characters to read, without the blank. By default, the preset's.
+        sr_settings: Fields of the SR network's configuration, in place of the preset's.
+
     >>> create("paper", shrinking=False)  # the paper's plain-attention variant
     """
     if preset not in PRESETS:

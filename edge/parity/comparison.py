@@ -8,7 +8,7 @@ import numpy as np
 
 from edge import ctc, metrics
 from edge.contract import Outputs
-from edge.data.samples import Sample, stacked
+from edge.data.samples import Sample, stack_images
 
 # The server is sure of a text when, at every step, each class that would change it is this far behind in logits.
 SURE_MARGIN = 1.0
@@ -100,7 +100,7 @@ def compare(
     rows: list[SampleErrors] = []
     worst: list[Example] = []
     for samples, server in batches:
-        model = run(stacked(samples))
+        model = run(stack_images(samples))
         if model.logits.shape != server.logits.shape:
             raise ShapeMismatch(f"logits of {model.logits.shape[1:]}, not {server.logits.shape[1:]}")
         server_readings, readings = ctc.decode(server.logits, alphabet), ctc.decode(model.logits, alphabet)

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.contract import Metadata, Outputs
 from edge.parity.comparison import Errors, Example, SampleErrors, ShapeMismatch, compare, is_sure
-from edge.parity.reference import Origin, Reference
+from edge.parity.reference import Provenance, Reference
 
 Outcome = Literal["passed", "failed", "inconclusive"]
 
@@ -70,7 +70,7 @@ class Verdict:
     samples: int = 0
     left_out: int = 0  # samples that calibrated the model, or that repeat another
     errors: Errors | None = None
-    reference: Origin | None = None
+    reference: Provenance | None = None
     error_share: float = field(default=math.inf, repr=False)  # the largest of the SR and logit errors, over its limit
     rows: list[SampleErrors] = field(default_factory=list, repr=False)
     worst: list[Example] = field(default_factory=list, repr=False)
@@ -108,7 +108,7 @@ def weigh_evidence(reference: Reference, metadata: Metadata, min_accuracy: float
         criteria=[criterion for criterion, _ in wanted],
         samples=samples,
         left_out=sum(len(batch) for batch, _ in reference.batches()) - samples,
-        reference=reference.origin,
+        reference=reference.provenance,
     )
 
 
@@ -137,16 +137,16 @@ def judge(
     reference: Reference, metadata: Metadata, run: Callable[[np.ndarray], Outputs], min_accuracy: float | None = None
 ) -> Verdict:
     """Run the reference's samples, less those that calibrated the model, and compare. `min_accuracy` is 0 to 1."""
-    origin, tolerance = reference.origin, TOLERANCES[metadata.precision]
-    if metadata.alphabet != origin.alphabet:
-        return Verdict(["the alphabet is not the server's"], reference=origin)
+    provenance, tolerance = reference.provenance, TOLERANCES[metadata.precision]
+    if metadata.alphabet != provenance.alphabet:
+        return Verdict(["the alphabet is not the server's"], reference=provenance)
     evidence = weigh_evidence(reference, metadata, min_accuracy)
     if not evidence.samples:
         return evidence
     try:
-        rows, worst = compare(reference.without(metadata.calibration.split()).batches(), origin.alphabet, run)
+        rows, worst = compare(reference.without(metadata.calibration.split()).batches(), provenance.alphabet, run)
     except ShapeMismatch as mismatch:
-        return Verdict([str(mismatch)], reference=origin)
+        return Verdict([str(mismatch)], reference=provenance)
     errors = Errors.of(rows)
     numeric = numeric_criteria(errors, len(rows), tolerance)
     criteria = numeric + text_criteria(errors, tolerance, min_accuracy)
@@ -161,7 +161,7 @@ def judge(
         samples=evidence.samples,
         left_out=evidence.left_out,
         errors=errors,
-        reference=origin,
+        reference=provenance,
         error_share=max(criterion.share_of_limit for criterion in numeric) if is_finite else math.inf,
         rows=rows,
         worst=worst,

@@ -1,35 +1,48 @@
-"""The server model's outputs on some samples: run live, or recorded in a file that any machine can check against."""
+"""The server model's outputs on some samples, and where they came from."""
 
 import json
 import pickle
+import shlex
 import tempfile
 import weakref
-import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from edge.contract import LR_SIZE, SR_SIZE, Outputs, check_version, from_known_fields
-from edge.data.samples import Sample, in_batches, stacked
-from edge.errors import InputError
-from edge.file_types import file_type
-from edge.outputs import REFERENCE
+from edge.checkpoints.source import ModelSource
+from edge.contract import Outputs
+from edge.data.samples import Sample, in_batches, stack_images
 from edge.runtimes import Runtime
 
-FORMAT = "estisr-edge reference"
-VERSION = 1
-MAX_SAMPLES = 10_000  # in a file
-SAMPLE_BYTES = 62_000
-MAX_BYTES = 4 << 30
 BATCH = 64
-HOW_TO_RECORD = "Record one on the server with `python -m edge.parity --record`."
+
+
+class Inputs(NamedTuple):
+    """The files that a conversion or a check was given, so that a diagnosis can be given the same."""
+
+    model: ModelSource = ModelSource()
+    calibration: Path | None = None
+    data: Path | None = None
+
+    def _data_paths(self) -> dict[str, Path]:
+        return {name: path for name, path in (("calibration", self.calibration), ("data", self.data)) if path}
+
+    def to_stored(self) -> dict[str, Any]:
+        return self.model.to_stored() | {name: str(path.resolve()) for name, path in self._data_paths().items()}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Inputs":
+        calibration, data = (Path(stored[name]) if name in stored else None for name in ("calibration", "data"))
+        return cls(ModelSource.from_stored(stored), calibration, data)
+
+    def diagnose_command(self, *more: str) -> str:
+        options = [f"--{name}={path}" for name, path in self._data_paths().items()]
+        return shlex.join(["python", "-m", "converters.diagnose", *self.model.arguments(), *options, *more])
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """Where a reference's outputs came from."""
 
     pipeline_hash: str
@@ -38,12 +51,12 @@ class Origin:
     versions: dict[str, str]
     data: str  # "synthetic", or the name of the user's data
     tf32: dict[str, float] | None = None  # how far the GPU's default arithmetic is from the recorded fp32
-    source: dict[str, Any] = field(default_factory=dict)  # the checkpoint and options that were given, by name
+    inputs: Inputs = field(default=Inputs(), repr=False)
 
 
 @dataclass(frozen=True)
 class Reference:
-    origin: Origin
+    provenance: Provenance
     batches: Callable[[], Iterator[tuple[list[Sample], Outputs]]]
 
     def without(self, digests: Iterable[str]) -> "Reference":
@@ -61,7 +74,7 @@ class Reference:
                 if kept:
                     yield [samples[index] for index in kept], Outputs(outputs.sr[kept], outputs.logits[kept])
 
-        return Reference(self.origin, batches)
+        return Reference(self.provenance, batches)
 
     def first(self, count: int) -> "Reference":
         def batches() -> Iterator[tuple[list[Sample], Outputs]]:
@@ -72,20 +85,24 @@ class Reference:
                 yield samples[:left], Outputs(outputs.sr[:left], outputs.logits[:left])
                 left -= len(samples)
 
-        return Reference(self.origin, batches)
+        return Reference(self.provenance, batches)
 
 
-def live(server: Runtime, samples: Iterable[Sample], data: str, source: dict[str, Any]) -> Reference:
+def run_server(server: Runtime, samples: Iterable[Sample], inputs: Inputs = Inputs()) -> Reference:  # noqa: B008
     """Run the server now. Its outputs wait in a temporary file, so that memory stays flat."""
-    metadata = server.metadata
-    origin = Origin(
-        metadata.pipeline_hash, metadata.alphabet, server.engine, json.loads(metadata.versions), data, None, source
+    provenance = Provenance(
+        pipeline_hash=server.metadata.pipeline_hash,
+        alphabet=server.metadata.alphabet,
+        device=server.engine,
+        versions=json.loads(server.metadata.versions),
+        data=f"from {inputs.data.resolve().name}" if inputs.data else "synthetic",
+        inputs=inputs,
     )
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the reference does)
     starts = []
     for batch in in_batches(samples, BATCH):
         starts.append(spool.tell())
-        pickle.dump((batch, server.run(stacked(batch))), spool)
+        pickle.dump((batch, server.run(stack_images(batch))), spool)
 
     def replay() -> Iterator[tuple[list[Sample], Outputs]]:
         for start in starts:
@@ -93,60 +110,4 @@ def live(server: Runtime, samples: Iterable[Sample], data: str, source: dict[str
             yield pickle.load(spool)
 
     weakref.finalize(replay, spool.close)
-    return Reference(origin, replay)
-
-
-def write_reference(reference: Reference, path: Path) -> None:
-    batches = list(reference.batches())
-    if not batches:
-        raise InputError("there are no readable samples to record.")
-    samples = [sample for batch, _ in batches for sample in batch]
-    header = {
-        "format": FORMAT,
-        "version": VERSION,
-        "origin": asdict(reference.origin),
-        "names": [sample.name for sample in samples],
-        "labels": [sample.label for sample in samples],
-    }
-    sr, logits = map(np.concatenate, zip(*(outputs for _, outputs in batches), strict=True))
-    with path.open("wb") as file:
-        images = np.stack([sample.image for sample in samples])
-        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), images=images, sr=sr, logits=logits)
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as file:
-        kind = file_type(file.read(256))
-    if kind not in ("a zip archive", "empty", None):
-        raise InputError(f"{path} is {kind}, not a reference. {HOW_TO_RECORD}")
-    try:
-        with path.open("rb") as opened, np.lib.npyio.NpzFile(opened) as file:
-            if file.zip and sum(member.file_size for member in file.zip.infolist()) > MAX_BYTES:
-                raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB. Record fewer --samples.")
-            if file.zip and file.zip.testzip():
-                raise zipfile.BadZipFile("a checksum is wrong")
-            return dict(file) if REFERENCE.is_ours(path) else {}
-    except InputError:
-        raise
-    except Exception as error:  # a damaged zip directory can raise anything
-        raise InputError(f"{path} is truncated or damaged ({error}). Copy or record it again.") from error
-
-
-def read_reference(path: Path, limit: int | None = None) -> Reference:
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. {HOW_TO_RECORD}")
-    if not (arrays := _read_arrays(path)):
-        raise InputError(f"{path} is an archive of something else, not a reference. {HOW_TO_RECORD}")
-    try:
-        header = json.loads(arrays["header"].tobytes())
-        check_version(path, "reference", header["version"], VERSION)
-        origin = from_known_fields(Origin, header["origin"])
-        images, sr, logits = arrays["images"], arrays["sr"], arrays["logits"]
-        if (images.shape, sr.shape, len(logits)) != ((len(sr), 3, *LR_SIZE), (len(sr), 3, *SR_SIZE), len(sr)):
-            raise ValueError("its arrays do not fit each other")
-        rows = zip(header["names"], images, header["labels"], strict=True)
-        samples = [Sample(name, image, None, label) for name, image, label in rows][:limit]
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a whole reference ({error}). Record it again.") from error
-    parts = [slice(start, min(start + BATCH, len(samples))) for start in range(0, len(samples), BATCH)]
-    return Reference(origin, lambda: ((samples[part], Outputs(sr[part], logits[part])) for part in parts))
+    return Reference(provenance, replay)

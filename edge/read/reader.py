@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from edge import ctc
-from edge.contract import LR_SIZE
-from edge.data.images import Source, fit, is_one_image, open_image, to_float
-from edge.data.samples import in_batches
+from edge.data.images import ImageSource, is_one_image, open_image
+from edge.data.samples import Sample
+from edge.read.crops import read_crops
 from edge.runtimes import Runtime, format_of, open_model
 
 
@@ -37,7 +35,7 @@ class Reader:
             self._runtimes[os.getpid()] = self._open()
         return next(reversed(self._runtimes.values()))
 
-    def read(self, images: Iterable[Source] | Source) -> list[ctc.Reading]:
+    def read(self, images: Iterable[ImageSource] | ImageSource) -> list[ctc.Reading]:
         """A (text, confidence) for each image.
 
         Args:
@@ -47,11 +45,5 @@ class Reader:
             InputError: An image cannot be read. The message gives its path or its index.
         """
         sources: Any = [images] if is_one_image(images) else images
-        crops = (fit(open_image(source, index=index), LR_SIZE) for index, source in enumerate(sources))
-        return [
-            reading
-            for batch in in_batches(crops)
-            for reading in ctc.decode(
-                self.runtime.run(to_float(np.stack(batch))).logits, self.runtime.metadata.alphabet
-            )
-        ]
+        samples = (Sample.of("", open_image(source, index=index)) for index, source in enumerate(sources))
+        return [crop.reading for crop in read_crops(self.runtime, samples)]

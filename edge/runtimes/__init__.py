@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -49,6 +50,18 @@ def default_threads(model: Any) -> int | None:
     return 1 if format_of(model) == "executorch" else None
 
 
+def _module_for(artifact: Path) -> ModuleType:
+    """The runtime's module, once it is seen that the artifact could be opened here."""
+    is_package = format_of(artifact) == "coreml"
+    if not artifact.exists():
+        raise InputError(f"{artifact} does not exist. Make it with `python -m converters`.")
+    if is_package and (reason := missing_coreml()):
+        raise InputError(f"cannot open {artifact}: {reason}")
+    if artifact.is_dir() != is_package:
+        raise InputError(f"{artifact} should be a {'folder' if is_package else 'file'}, as every {artifact.suffix} is.")
+    return import_module(runtime_module(artifact))
+
+
 def open_model(model: Any = None, threads: int | None = None, **checkpoint_options: Any) -> Runtime:
     """Open an artifact, a checkpoint (the bundled one by default) or a loaded model."""
     if format_of(model) == "torch":
@@ -56,13 +69,12 @@ def open_model(model: Any = None, threads: int | None = None, **checkpoint_optio
     if checkpoint_options:
         option = "--" + next(iter(checkpoint_options)).replace("_", "-")
         raise InputError(f"{option} goes with a checkpoint, and {model} is an artifact. Name the checkpoint instead.")
-    if not (path := Path(model)).exists():
-        raise InputError(f"{path} does not exist. Make it with `python -m converters`.")
-    if format_of(path) == "coreml" and (reason := missing_coreml()):
-        raise InputError(f"cannot open {path}: {reason}")
-    if path.is_dir() != (format_of(path) == "coreml"):
-        raise InputError(f"{path} is a {'folder' if path.is_dir() else 'file'}, which a {path.suffix} never is.")
-    return import_module(runtime_module(path)).Artifact(path, threads)
+    return _module_for(Path(model)).Artifact(Path(model), threads)
+
+
+def read_metadata(artifact: Path) -> Metadata:
+    """Without loading the artifact for running."""
+    return _module_for(artifact).read_metadata(artifact)
 
 
 def artifacts_in(folder: Path, suffixes: Collection[str] = tuple(FORMATS)) -> list[Path]:

@@ -42,13 +42,21 @@ def read_package(path: Path) -> tuple[Any, Path, bool]:
     return specification, weights_file.parent, is_intact
 
 
+def _metadata_in(specification: Any, path: Path) -> Metadata:
+    return Metadata.read(dict(specification.description.metadata.userDefined), path)
+
+
+def read_metadata(path: Path) -> Metadata:
+    return _metadata_in(read_package(path)[0], path)
+
+
 class Artifact:
     engine = "Apple's Core ML runtime" if ON_APPLE else "our Core ML interpreter, not Apple's runtime"
 
     def __init__(self, path: Path, threads: int | None) -> None:
         self.path = path
         specification, weights, is_intact = read_package(path)
-        self.metadata = Metadata.read(dict(specification.description.metadata.userDefined), path)
+        self.metadata = _metadata_in(specification, path)
         if ON_APPLE:
             self.model = coremltools.models.MLModel(str(path))
             return

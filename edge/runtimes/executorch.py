@@ -15,7 +15,9 @@ from edge.runtimes.artifact import check_content, run_each
 from edge.ui.terminal import libraries_silenced
 
 with libraries_silenced():
-    from executorch.extension.pybindings import portable_lib
+    from executorch.runtime import Runtime
+
+    from edge.runtimes.executorch_internals import deserialize_pte_binary, reset_thread_pool, thread_count
 
 _loaded: weakref.WeakSet[object] = weakref.WeakSet()
 os.register_at_fork(after_in_child=_loaded.clear)  # the child gets a new pool, and opens its programs again
@@ -23,11 +25,11 @@ os.register_at_fork(after_in_child=_loaded.clear)  # the child gets a new pool, 
 
 def set_threads(threads: int) -> None:
     """The pool belongs to the process, and replacing it would leave a loaded program pointing at the old one."""
-    if portable_lib._threadpool_get_thread_count() != threads:
+    if thread_count() != threads:
         gc.collect()
         if _loaded:
             raise InputError("all the .pte files that a process has open share one thread count. Close the others.")
-        portable_lib._unsafe_reset_threadpool(threads)
+        reset_thread_pool(threads)
 
 
 def is_pte(content: bytes) -> bool:
@@ -38,20 +40,33 @@ def is_pte(content: bytes) -> bool:
     return content[4:6] == b"ET"
 
 
+def _read_program(path: Path) -> bytes:
+    content = path.read_bytes()
+    check_content(path, content, lambda: is_pte(content))
+    return content
+
+
+def read_metadata(path: Path) -> Metadata:
+    """Each value is a method of the program that returns a constant string."""
+    plans = deserialize_pte_binary(_read_program(path)).program.execution_plan
+    stored = {plan.name: plan.values[plan.outputs[0]].val.string_val for plan in plans if plan.name != "forward"}
+    return Metadata.read(stored, path)
+
+
 class Artifact:
     engine = f"ExecuTorch {version('executorch')}"
 
     def __init__(self, path: Path, threads: int | None) -> None:
-        self.path, self.program = path, path.read_bytes()
-        check_content(path, self.program, lambda: is_pte(self.program))
-        with libraries_silenced():
+        with libraries_silenced():  # its thread pool logs what processor it finds
             if threads:
                 set_threads(threads)
-            self.module = portable_lib._load_for_executorch_from_buffer(self.program)
-            portable_lib._threadpool_get_thread_count()  # starts the pool now, which logs what processor it finds
+            self.program = Runtime.get().load_program(_read_program(path))
+            self.forward = self.program.load_method("forward")
         _loaded.add(self)
-        stored = {name: self.module.run_method(name, [])[0] for name in self.module.method_names() if name != "forward"}
-        self.metadata = Metadata.read(stored, path)
+        stored = {
+            name: self.program.load_method(name).execute([])[0] for name in self.program.method_names - {"forward"}
+        }
+        self.path, self.metadata = path, Metadata.read(stored, path)
 
     def run(self, images: np.ndarray) -> Outputs:
-        return run_each(lambda image: self.module.forward([torch.from_numpy(image)]), images, self.metadata, self.path)
+        return run_each(lambda image: self.forward.execute([torch.from_numpy(image)]), images, self.metadata, self.path)

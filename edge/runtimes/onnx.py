@@ -28,6 +28,15 @@ def is_onnx(content: bytes) -> bool:
         return False
 
 
+def read_metadata(path: Path) -> Metadata:
+    import onnx
+
+    content = path.read_bytes()
+    with suspecting_damage(path, check_content(path, content, lambda: is_onnx(content))):
+        stored = {entry.key: entry.value for entry in onnx.load_from_string(content).metadata_props}
+    return Metadata.read(stored, path)
+
+
 class Artifact:
     engine = f"ONNX Runtime {onnxruntime.__version__}"
 

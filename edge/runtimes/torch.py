@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from edge.checkpoints.native import load
+from edge.checkpoints.loading import load
 from edge.contract import Metadata, Outputs
 from edge.models.architectures import build_sr
 from edge.models.pipeline import Pipeline
@@ -20,9 +20,9 @@ from edge.runtimes.torch_threads import set_torch_threads
 BATCH = 16
 
 
-def describe(model: Pipeline, precision: str = "fp32", **versions: str) -> Metadata:
+def metadata_of(model: Pipeline, precision: str = "fp32", **versions: str) -> Metadata:
     """The metadata of `model` and of artifacts made from it."""
-    described = model.describe()
+    described = model.configuration()
     return Metadata(
         alphabet=model.alphabet,
         precision=precision,
@@ -96,4 +96,4 @@ def open_checkpoint(source: Any, threads: int | None, sr: str | None = None, **o
     model = source if isinstance(source, Pipeline) else load(source, **options)
     if sr:
         model = Pipeline(build_sr(sr), model.recognizer, model.alphabet, model.input_range).eval()
-    return TorchRuntime(model, describe(model))
+    return TorchRuntime(model, metadata_of(model))

@@ -9,8 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from executorch.backends.xnnpack.serialization.xnnpack_graph_serialize import XNNHeader
-from executorch.exir._serialize._program import _get_extended_header, deserialize_pte_binary
+from edge.runtimes.executorch_internals import XNNHeader, deserialize_pte_binary, read_extended_header
 
 ALIGNMENT = 16
 PACKED_OPERANDS = ("filter_id", "bias_id")  # XNNPACK copies these while loading; it reads all others at every run
@@ -79,7 +78,7 @@ def constants_freed_in_apps(program: bytes) -> int:
     Android and iOS builds turn XNNPACK's weight cache on, and ExecuTorch 1.5.1 then frees every named constant after
     loading. It also frees a delegate's own bytes, if they lie in a segment of the file.
     """
-    header = _get_extended_header(program)
+    header = read_extended_header(program)
     before_segments = program[: header.program_size] if header else program
     return sum(
         "named_key" in entry or stored.data not in before_segments

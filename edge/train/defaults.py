@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from edge.models.pipeline import Pipeline
-from edge.train.config import Plan
-from edge.train.real_data import Photos
+from edge.train.config import TrainingConfig
+from edge.train.real_data import RealDataset
 
 FINE_TUNING_BATCH = 32
 FINE_TUNING_EPOCHS = 40
@@ -12,19 +12,21 @@ NEW_CHARACTERS_LR = 1e-3  # the classifier's new rows have further to go
 MIN_STEPS, MAX_STEPS = 100, 2000
 
 
-def with_defaults(plan: Plan, photos: Photos, starting_model: Pipeline | None) -> Plan:
-    """Teaching a trained model some labelled crops has a recipe of its own. All else keeps `Plan`'s defaults."""
-    is_for_reading = plan.ctc == "joint" and plan.loss == "pixel" and any(photos.texts) and not len(photos.pairs)
-    if starting_model is None or plan.preset or not is_for_reading:
-        return plan
-    batch = FINE_TUNING_BATCH if "batch" in plan.unset else plan.batch
-    steps = min(max(FINE_TUNING_EPOCHS * len(photos.texts) // batch, MIN_STEPS), MAX_STEPS)
+def with_defaults(config: TrainingConfig, real_data: RealDataset, starting_model: Pipeline | None) -> TrainingConfig:
+    """Teaching a trained model some labelled crops has a recipe of its own. All else keeps the plain defaults."""
+    is_for_reading = (
+        config.ctc == "joint" and config.loss == "pixel" and any(real_data.texts) and not len(real_data.pairs)
+    )
+    if starting_model is None or config.preset or not is_for_reading:
+        return config
+    batch = FINE_TUNING_BATCH if "batch" in config.unset else config.batch
+    steps = min(max(FINE_TUNING_EPOCHS * len(real_data.texts) // batch, MIN_STEPS), MAX_STEPS)
     recipe = {
-        "synthetic": plan.synthetic if plan.fonts or plan.words else 0.0,
+        "synthetic": config.synthetic if config.fonts or config.words else 0.0,
         "degradation": "bicubic",
         "freeze_sr": True,
         "batch": batch,
-        "lr": None if set("".join(photos.texts)) <= set(starting_model.alphabet) else NEW_CHARACTERS_LR,
-        "steps": MAX_STEPS if plan.minutes else steps,
+        "lr": None if set("".join(real_data.texts)) <= set(starting_model.alphabet) else NEW_CHARACTERS_LR,
+        "steps": MAX_STEPS if config.minutes else steps,
     }
-    return replace(plan, **{name: value for name, value in recipe.items() if name in plan.unset})  # type: ignore[arg-type]
+    return replace(config, **{name: value for name, value in recipe.items() if name in config.unset})  # type: ignore[arg-type]

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from edge import ctc, metrics
-from edge.data.samples import Sample, stacked
+from edge.data.samples import Sample, stack_images
 from edge.errors import InputError
 from edge.models.pipeline import Pipeline
 from edge.parity.comparison import is_sure
@@ -68,7 +68,7 @@ def refuse_foreign_labels(model: Pipeline, probes: list[Sample]) -> None:
     ]
     if len(probes) < MIN_SURE_PROBES:
         return
-    logits = open_model(model).run(stacked(probes)).logits
+    logits = open_model(model).run(stack_images(probes)).logits
     readings = ctc.decode(logits, alphabet)
     sure = [index for index, is_clear in enumerate(is_sure(logits)) if is_clear and readings[index].confidence > 0.5]
     matches = sum(

@@ -13,16 +13,16 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from edge.checkpoints import native
 from edge.errors import CheckFailed, InputError
-from edge.train.config import Plan
+from edge.train.config import TrainingConfig
 from edge.train.curves import write_curves
 from edge.train.defaults import with_defaults
 from edge.train.label_checks import refuse_foreign_labels
 from edge.train.objectives import Objective, Validation
 from edge.train.optimizer import Optimizer
 from edge.train.progress import Run, continued, merit, read_last, resume, save_last
-from edge.train.real_data import Photos, ValidationSet, load_photos
+from edge.train.real_data import RealDataset, ValidationSet, load_real_data
 from edge.train.run_files import RunFiles
-from edge.train.sampler import Feed
+from edge.train.sampler import BatchSampler
 from edge.train.start import network_for, objective_for
 from edge.train.synthesis.glyphs import find_fonts
 from edge.ui.terminal import say, track
@@ -43,49 +43,50 @@ def native_precision() -> str:
     return "bf16" if torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported() else "fp32"
 
 
-def digests_of(plan: Plan, objective: Objective, photos: Photos) -> dict[str, str]:
+def digests_of(config: TrainingConfig, objective: Objective, real_data: RealDataset) -> dict[str, str]:
     """All that a run reads, beside its options."""
 
     def digest(parts: Iterable[bytes]) -> str:
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
-    loaded = plan.checkpoint or plan.recognizer or plan.guide or not (plan.preset or plan.pretrain_guide)
+    loaded = config.checkpoint or config.recognizer or config.guide or not (config.preset or config.pretrain_guide)
     weights = objective.state_dict().values() if loaded else []
     return {
         "starting model": digest(tensor.cpu().numpy().tobytes() for tensor in weights),
-        "data": photos.digest,
-        "word list": digest([plan.words.read_bytes()] if plan.words else []),
-        "fonts": digest(os.fsencode(font.name) for font in (find_fonts(plan.fonts) if plan.fonts else [])),
+        "data": real_data.digest,
+        "word list": digest([config.words.read_bytes()] if config.words else []),
+        "fonts": digest(os.fsencode(font.name) for font in (find_fonts(config.fonts) if config.fonts else [])),
     }
 
 
-def validation_sets(plan: Plan, photos: Photos, feed: Feed) -> Validation:
-    if photos.validation:
-        return photos.validation
-    if not feed.synthesizer:
+def validation_sets(config: TrainingConfig, real_data: RealDataset, sampler: BatchSampler) -> Validation:
+    if real_data.validation:
+        return real_data.validation
+    if not sampler.synthesizer:
         raise InputError("there are too few samples to validate on. Give more, or a larger --validation.")
-    seed_for(plan.seed)
-    return {"synthetic": ValidationSet(feed.synthetic_samples(SYNTHETIC_VALIDATION))}
+    seed_for(config.seed)
+    return {"synthetic": ValidationSet(sampler.synthetic_samples(SYNTHETIC_VALIDATION))}
 
 
 class Trainer:
     """One run, from its start or from its last checkpoint."""
 
-    def __init__(self, plan: Plan, accelerator: Accelerator) -> None:
-        self.accelerator, self.files = accelerator, RunFiles(plan.output)
+    def __init__(self, config: TrainingConfig, accelerator: Accelerator) -> None:
+        self.accelerator, self.files = accelerator, RunFiles(config.output)
         last = read_last(self.files)
-        network, starting_model = network_for(plan)
-        photos = load_photos(plan, network.alphabet)
-        if starting_model and not last and not plan.trust_labels:
-            refuse_foreign_labels(starting_model, photos.probes)
-        self.plan = plan = continued(plan, last) if last else with_defaults(plan, photos, starting_model)
-        self.objective = objective_for(plan, network).to(accelerator.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self.optimizer = Optimizer(self.objective, plan.peak_lr)
-        digests = digests_of(plan, self.objective, photos)
-        self.run = resume(plan, last, digests, self.objective, self.optimizer) if last else Run(digests=digests)
-        self.feed = Feed(plan, photos, network.alphabet, accelerator.device)
-        self.validation = validation_sets(plan, photos, self.feed)
-        self.run.unreadable = photos.unreadable
+        network, starting_model = network_for(config)
+        real_data = load_real_data(config, network.alphabet)
+        if starting_model and not last and not config.trust_labels:
+            refuse_foreign_labels(starting_model, real_data.probes)
+        self.config = config = continued(config, last) if last else with_defaults(config, real_data, starting_model)
+        self.objective = objective_for(config, network).train()
+        self.objective.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimizer = Optimizer(self.objective, config.peak_lr)
+        digests = digests_of(config, self.objective, real_data)
+        self.run = resume(config, last, digests, self.objective, self.optimizer) if last else Run(digests=digests)
+        self.sampler = BatchSampler(config, real_data, network.alphabet, accelerator.device)
+        self.validation = validation_sets(config, real_data, self.sampler)
+        self.run.unreadable = real_data.unreadable
         self.run.validation_samples = sum(len(part.samples) for part in self.validation.values())
         self.model = accelerator.prepare(self.objective)
 
@@ -100,37 +101,37 @@ class Trainer:
         if not run.after or merit(row) >= merit(run.after):
             run.after = row
             native.write(self.objective.pack(), self.files.best)
-        save_last(self.plan, run, self.objective, self.optimizer)
+        save_last(self.config, run, self.objective, self.optimizer)
         write_curves(run.history, self.files.curves)
 
     def take_step(self) -> dict[str, torch.Tensor]:
-        plan, run, accelerator, started = self.plan, self.run, self.accelerator, time.monotonic()
-        seed_for(plan.seed, run.step + 1, accelerator.process_index)
-        losses = self.model(self.feed.batch(plan.batch))
+        config, run, accelerator, started = self.config, self.run, self.accelerator, time.monotonic()
+        seed_for(config.seed, run.step + 1, accelerator.process_index)
+        losses = self.model(self.sampler.batch(config.batch))
         accelerator.backward(LOSS_SCALE * sum(losses.values()))
         accelerator.clip_grad_norm_(self.objective.parameters(), LOSS_SCALE)
-        self.optimizer.step(run.progress(plan))
+        self.optimizer.step(run.progress(config))
         self.objective.zero_grad()
         if run.step:  # the first step's time is warm-up and compilation, not training
             run.seconds += time.monotonic() - started
         run.step += 1
-        if plan.minutes and accelerator.num_processes > 1:  # all must stop at the same step
+        if config.minutes and accelerator.num_processes > 1:  # all must stop at the same step
             run.seconds = accelerator.reduce(torch.tensor(run.seconds, device=accelerator.device), "mean").item()
         return {name: loss.detach() for name, loss in losses.items()}
 
     def train(self) -> Run:
-        plan, run = self.plan, self.run
+        config, run = self.config, self.run
         if not run.step:
             if self.accelerator.is_main_process:  # first, since a best checkpoint with no last one is someone else's
                 run.history, run.after = [], {}
-                save_last(plan, run, self.objective, self.optimizer)
+                save_last(config, run, self.objective, self.optimizer)
             self.validate_and_save({})
         recent: list[dict[str, torch.Tensor]] = []
-        for _ in track(range(run.step, plan.steps), "Training"):
-            if run.progress(plan) >= 1:
+        for _ in track(range(run.step, config.steps), "Training"):
+            if run.progress(config) >= 1:
                 break
             recent.append(self.take_step())
-            if run.step % plan.validate_every == 0 or run.progress(plan) >= 1:
+            if run.step % config.validate_every == 0 or run.progress(config) >= 1:
                 means = {f"{name} loss": torch.stack([row[name] for row in recent]).mean().item() for name in recent[0]}
                 if not math.isfinite(sum(means.values())):
                     raise CheckFailed(
@@ -141,15 +142,15 @@ class Trainer:
         return run
 
 
-def train(plan: Plan) -> Run:
-    """Train until the plan's steps or minutes are spent, from the last checkpoint if there is one."""
+def train(config: TrainingConfig) -> Run:
+    """Train until the configuration's steps or minutes are spent, from the last checkpoint if there is one."""
     accelerator = Accelerator(
         cpu=not torch.cuda.is_available(),
-        mixed_precision="bf16" if (plan.precision or native_precision()) == "bf16" else "no",
+        mixed_precision="bf16" if (config.precision or native_precision()) == "bf16" else "no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],  # the STN, without pairs
     )
     torch.backends.cudnn.benchmark = True
-    with RunFiles(plan.output).claimed() if accelerator.is_main_process else nullcontext():
-        run = Trainer(plan, accelerator).train()
+    with RunFiles(config.output).claimed() if accelerator.is_main_process else nullcontext():
+        run = Trainer(config, accelerator).train()
     accelerator.end_training()
     return run

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edge.train.guide.guide import Guide, content_loss
-from edge.train.synthesis.texts import packed
+from edge.train.synthesis.texts import blanks_last
 
 # The papers' weights, beside a pixel loss of weight 1.
 POSITION_WEIGHT, CONTENT_WEIGHT, STROKE_WEIGHT = 10, 0.0005, 50
@@ -35,7 +35,7 @@ def ctc_loss(logits: Tensor, classes: Tensor, loose: Tensor, merged: Tensor) -> 
     pooled = torch.zeros_like(logits).index_add(2, merged, logits.softmax(2))
     logits = torch.where(loose[:, None, None], (pooled + 1e-20).log(), logits)
     classes = torch.where(loose[:, None], merged[classes], classes)
-    classes = packed(classes)
+    classes = blanks_last(classes)
     lengths = (classes > 0).sum(1)
     steps = torch.full((len(logits),), logits.shape[1])
     losses = F.ctc_loss(

@@ -13,38 +13,38 @@ from edge.checkpoints import native
 from edge.data.samples import in_batches
 from edge.evaluate import evaluation
 from edge.models.pipeline import Pipeline
-from edge.runtimes.torch import TorchRuntime, describe
-from edge.train.config import Plan
-from edge.train.guide.guide import Guide, content_loss, spelt
+from edge.runtimes.torch import TorchRuntime, metadata_of
+from edge.train.config import TrainingConfig
+from edge.train.guide.guide import Guide, content_loss, counted_tokens
 from edge.train.losses import ctc_loss, guided_losses, loose_classes
 from edge.train.real_data import ValidationSet
 from edge.train.sampler import Batch
-from edge.train.synthesis.texts import MAX_LENGTH, encode, in_alphabet
+from edge.train.synthesis.texts import MAX_LENGTH, in_alphabet, to_classes
 
 Validation = dict[str, ValidationSet]
 
 
 class PipelineObjective(nn.Module):
-    def __init__(self, model: Pipeline, plan: Plan, guide: Guide | None) -> None:
+    def __init__(self, model: Pipeline, config: TrainingConfig, guide: Guide | None) -> None:
         super().__init__()
-        self.network, self.plan, self.alphabet = model, plan, model.alphabet
+        self.network, self.config, self.alphabet = model, config, model.alphabet
         self.guide = guide.requires_grad_(False) if guide else None
         self.merged = nn.Buffer(loose_classes(model.alphabet), persistent=False)
-        model.recognizer.requires_grad_(plan.ctc == "joint")
-        model.sr.requires_grad_(not plan.freeze_sr)
+        model.recognizer.requires_grad_(config.ctc == "joint")
+        model.sr.requires_grad_(not config.freeze_sr)
         self.trains_sr = any(parameter.requires_grad for parameter in model.sr.parameters())
-        self.enlarge = torch.compile(model.sr.forward, disable=not plan.compile)
+        self.enlarge = torch.compile(model.sr.forward, disable=not config.compile)
         self.columns = torch.compile(
-            lambda sr: model.recognizer.columns(model.recognizer_input(sr)), disable=not plan.compile
+            lambda sr: model.recognizer.columns(model.recognizer_input(sr)), disable=not config.compile
         )
 
     def train(self, mode: bool = True) -> "PipelineObjective":
         super().train(mode)
         if self.guide:
             self.guide.eval()
-        if self.plan.freeze_sr:
+        if self.config.freeze_sr:
             self.network.sr.eval()
-        if self.plan.ctc != "joint":  # only the norms: cuDNN's LSTM has no backward pass in eval mode
+        if self.config.ctc != "joint":  # only the norms: cuDNN's LSTM has no backward pass in eval mode
             self.network.recognizer.cnn.eval()
         return self
 
@@ -57,9 +57,9 @@ class PipelineObjective(nn.Module):
         losses = {"pixel": F.mse_loss(sr, batch.hr)} if self.trains_sr else {}
         if self.guide:
             losses |= guided_losses(self.guide, sr, batch.hr, batch.classes)
-        losses = {name: self.plan.image_weight * loss for name, loss in losses.items()}
-        if self.plan.ctc != "off":
-            columns = self.columns(batch.hr if self.plan.sharp else sr)
+        losses = {name: self.config.image_weight * loss for name, loss in losses.items()}
+        if self.config.ctc != "off":
+            columns = self.columns(batch.hr if self.config.sharp else sr)
             with torch.autocast("cpu", enabled=False):  # not every processor has a bf16 LSTM
                 logits = self.network.recognizer.rnn(columns.float())
             losses["ctc"] = ctc_loss(logits, batch.classes, batch.loose, self.merged)
@@ -67,7 +67,7 @@ class PipelineObjective(nn.Module):
 
     def validate(self, validation: Validation) -> dict[str, float]:
         """Figures by name. `exact` is the share of labels read exactly, as far as the alphabet and the set allow."""
-        runtime = TorchRuntime(self.network, describe(self.network), self.merged.device)
+        runtime = TorchRuntime(self.network, metadata_of(self.network), self.merged.device)
         splits = {}
         for name, part in validation.items():
             spelt = [replace(s, label=s.label and metrics.expected_text(s.label, self.alphabet)) for s in part.samples]
@@ -110,9 +110,9 @@ class GuideObjective(nn.Module):
             # A sample with no sharp twin has only its small image to show.
             images = np.stack([s.image.repeat(2, 1).repeat(2, 2) if s.hr is None else s.hr for s in batch])
             texts = [in_alphabet(sample.label or "", self.alphabet)[:MAX_LENGTH] for sample in batch]
-            targets = self.guide.targets(torch.tensor(encode(texts, self.alphabet, MAX_LENGTH), device=device))
+            targets = self.guide.targets(torch.tensor(to_classes(texts, self.alphabet, MAX_LENGTH), device=device))
             logits, _ = self.guide(torch.tensor(images, device=device) / 255, targets)
-            right += ((logits.argmax(2) == targets) | ~spelt(targets)).all(1)[targets[:, 0] > 0].tolist()
+            right += ((logits.argmax(2) == targets) | ~counted_tokens(targets)).all(1)[targets[:, 0] > 0].tolist()
         self.train()
         return {"exact": sum(right) / max(len(right), 1)}
 

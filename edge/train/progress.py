@@ -8,7 +8,7 @@ from edge.checkpoints import native
 from edge.checkpoints.torch_files import read_torch_file
 from edge.contract import check_version, from_known_fields
 from edge.errors import InputError
-from edge.train.config import Plan
+from edge.train.config import TrainingConfig
 from edge.train.objectives import Objective
 from edge.train.optimizer import Optimizer
 from edge.train.run_files import RunFiles
@@ -37,8 +37,8 @@ class Run:
     digests: dict[str, str] = field(default_factory=dict)  # of the starting model, the data, the words and the fonts
     unreadable: list[str] = field(default_factory=list)
 
-    def progress(self, plan: Plan) -> float:
-        return max(self.step / plan.steps, self.seconds / 60 / plan.minutes if plan.minutes else 0)
+    def progress(self, config: TrainingConfig) -> float:
+        return max(self.step / config.steps, self.seconds / 60 / config.minutes if config.minutes else 0)
 
     def summary(self) -> str:
         forms = {"exact": ("exact text", ".1%"), "psnr": ("PSNR", ".2f")}
@@ -55,23 +55,23 @@ class Run:
         return "\n".join(lines)
 
 
-def _settings(plan: Plan) -> dict[str, Any]:
+def _settings(config: TrainingConfig) -> dict[str, Any]:
     """The options that shape the result, in plain values."""
     return json.loads(
-        json.dumps(asdict(plan) | dict.fromkeys(("output", "compile", "trust_labels", "unset")), default=str)
+        json.dumps(asdict(config) | dict.fromkeys(("output", "compile", "trust_labels", "unset")), default=str)
     )
 
 
 def _migrated(state: dict[str, Any]) -> dict[str, Any]:
     """Version 1, of release 0.1.0, had fixed defaults, no digests, and another score for the best."""
-    plan, run = state["plan"], state["run"]
+    config, run = state["plan"], state["run"]
     defaults = {"synthetic": 0.5, "degradation": "camera", "freeze_sr": False, "steps": 2000, "batch": 64, "lr": None}
-    plan = plan | {"freeze_sr": False}
+    config = config | {"freeze_sr": False}
     history = [{"exact": row["accuracy"]} | row if "accuracy" in row else row for row in run["history"]]
     best: Figures = next((row for row in reversed(history) if row["score"] == run["best_score"]), {})
     return state | {
-        "plan": plan,
-        "unset": [name for name, value in defaults.items() if plan[name] == value],
+        "plan": config,
+        "unset": [name for name, value in defaults.items() if config[name] == value],
         "run": run | {"history": history, "before": history[0] if history else {}, "after": best},
     }
 
@@ -90,19 +90,19 @@ def read_last(files: RunFiles) -> dict[str, Any] | None:
     return content | {"training": _migrated(content["training"])} if version == 1 else content
 
 
-def continued(plan: Plan, last: dict[str, Any]) -> Plan:
-    """`plan` with the defaults that the run began with, since those depend on the data and the release."""
+def continued(config: TrainingConfig, last: dict[str, Any]) -> TrainingConfig:
+    """`config` with the defaults that the run began with, since those depend on the data and the release."""
     stored = last["training"]
-    return replace(plan, **{name: stored["plan"][name] for name in plan.unset if name in stored["unset"]})
+    return replace(config, **{name: stored["plan"][name] for name in config.unset if name in stored["unset"]})
 
 
 def resume(
-    plan: Plan, last: dict[str, Any], digests: dict[str, str], objective: Objective, optimizer: Optimizer
+    config: TrainingConfig, last: dict[str, Any], digests: dict[str, str], objective: Objective, optimizer: Optimizer
 ) -> Run:
     """Restore the weights and the optimizer, if `last` is of this very run."""
-    files, stored = RunFiles(plan.output), last["training"]
-    earlier = _settings(Plan()) | stored["plan"]  # an option that is newer than the file had its default
-    if changed := [name for name, value in _settings(plan).items() if earlier[name] != value]:
+    files, stored = RunFiles(config.output), last["training"]
+    earlier = _settings(TrainingConfig()) | stored["plan"]  # an option that is newer than the file had its default
+    if changed := [name for name, value in _settings(config).items() if earlier[name] != value]:
         option = changed[0].replace("_", "-")
         raise InputError(f"{files.last} is from a run with another {option} ({earlier[changed[0]]}). {START_AGAIN}")
     run = from_known_fields(Run, stored["run"])
@@ -117,11 +117,11 @@ def resume(
         )
     objective.network.load_state_dict(last["weights"])
     optimizer.load_state_dict(stored["optimizer"])
-    say(f"Resuming at step {run.step}." if run.progress(plan) < 1 else "This run has already finished.")
+    say(f"Resuming at step {run.step}." if run.progress(config) < 1 else "This run has already finished.")
     return replace(run, digests=digests)
 
 
-def save_last(plan: Plan, run: Run, objective: Objective, optimizer: Optimizer) -> None:
+def save_last(config: TrainingConfig, run: Run, objective: Objective, optimizer: Optimizer) -> None:
     """An ordinary checkpoint, with what resuming needs beside the weights."""
-    state = {"plan": _settings(plan), "unset": plan.unset, "run": asdict(run), "optimizer": optimizer.state_dict()}
-    native.write(objective.pack() | {"training": {"version": VERSION, **state}}, RunFiles(plan.output).last)
+    state = {"plan": _settings(config), "unset": config.unset, "run": asdict(run), "optimizer": optimizer.state_dict()}
+    native.write(objective.pack() | {"training": {"version": VERSION, **state}}, RunFiles(config.output).last)

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from edge.contract import LR_SIZE, SR_SIZE
 from edge.data.datasets import open_data
-from edge.data.images import fit
+from edge.data.images import resize_pixels
 from edge.data.samples import Entry, Sample, open_entries
 from edge.errors import InputError
-from edge.train.config import Plan
+from edge.train.config import TrainingConfig
 from edge.train.label_checks import LabelFitter
-from edge.train.synthesis.texts import MAX_LENGTH, encode
+from edge.train.synthesis.texts import MAX_LENGTH, to_classes
 from edge.ui.terminal import track
 
 MAX_VALIDATION = 300  # samples a split
@@ -46,7 +46,7 @@ class ValidationSet:
 
 
 @dataclass(frozen=True)
-class Photos:
+class RealDataset:
     """Training samples. `lr` is meaningful for `pairs` alone; the rest are degraded afresh at every step."""
 
     lr: np.ndarray
@@ -68,11 +68,11 @@ def _mapped(file: IO[bytes], count: int, size: tuple[int, int]) -> np.ndarray:
     return np.memmap(file, np.uint8, "r", shape=(count, 3, *size)) if count else np.empty((0, 3, *size), np.uint8)
 
 
-def _splits(plan: Plan) -> dict[str, Split]:
+def _splits(config: TrainingConfig) -> dict[str, Split]:
     splits: dict[str, Split] = {}
-    for path in dict.fromkeys([*plan.data, *plan.loose_data]):
+    for path in dict.fromkeys([*config.data, *config.loose_data]):
         for name, entries in open_data(path).items():
-            splits[name if name not in splits else f"{path}/{name}"] = Split(entries, path in plan.loose_data)
+            splits[name if name not in splits else f"{path}/{name}"] = Split(entries, path in config.loose_data)
     return splits
 
 
@@ -81,8 +81,8 @@ def _aspect(size: tuple[int, int], text: str) -> float:
     return 0.3 + 0.55 * len(text or "word") if size == SR_SIZE[::-1] else size[0] / size[1]
 
 
-def load_photos(plan: Plan, alphabet: str) -> Photos:
-    splits, fitter, digest = _splits(plan), LabelFitter(alphabet), hashlib.sha256()
+def load_real_data(config: TrainingConfig, alphabet: str) -> RealDataset:
+    splits, fitter, digest = _splits(config), LabelFitter(alphabet), hashlib.sha256()
     probe_stride = 1 + sum(len(split.entries) for split in splits.values()) // PROBES
     rows: list[tuple[str, float, bool, bool]] = []
     probes: list[Sample] = []
@@ -90,11 +90,11 @@ def load_photos(plan: Plan, alphabet: str) -> Photos:
     unreadable: list[str] = []
     with tempfile.TemporaryFile() as lr_file, tempfile.TemporaryFile() as hr_file:
         for name, split in splits.items():
-            held = validation_indices(len(split.entries), plan.validation)
+            held = validation_indices(len(split.entries), config.validation)
             for index, entry in enumerate(track(split.entries, f"Reading {name}")):
                 for _, image, twin in open_entries([entry], unreadable):
-                    sample = Sample.of(entry, image, twin)
-                    hr = fit(image, SR_SIZE) if sample.hr is None else sample.hr
+                    sample = Sample.of(entry.name, image, twin, entry.label)
+                    hr = resize_pixels(image, SR_SIZE) if sample.hr is None else sample.hr
                     digest.update(sample.image.tobytes() + hr.tobytes() + repr(entry.label).encode())
                     if index in held:  # with neither label nor twin, it can still show how well SR restores it
                         sample = replace(sample, hr=hr) if entry.label is None else sample
@@ -108,17 +108,17 @@ def load_photos(plan: Plan, alphabet: str) -> Photos:
         lr, hr = _mapped(lr_file, len(rows), LR_SIZE), _mapped(hr_file, len(rows), SR_SIZE)
     if splits and not rows:
         raise InputError("none of the training images could be used. Give more, or a smaller --validation.")
-    fitter.report(alphabet_was_given=plan.alphabet is not None)
+    fitter.report(alphabet_was_given=config.alphabet is not None)
     texts, aspects, loose, paired = map(list, zip(*rows, strict=True)) if rows else ([], [], [], [])
-    if rows and not any(texts) and not any(paired) and plan.ctc != "off":
+    if rows and not any(texts) and not any(paired) and config.ctc != "off":
         raise InputError(
             "no image has a label that can be trained on. Add a label file, or give --ctc off to train the SR "
             "network alone."
         )
-    return Photos(
+    return RealDataset(
         lr=lr,
         hr=hr,
-        classes=torch.tensor(encode(texts, alphabet, MAX_LENGTH), dtype=torch.long).view(-1, MAX_LENGTH),
+        classes=torch.tensor(to_classes(texts, alphabet, MAX_LENGTH), dtype=torch.long).view(-1, MAX_LENGTH),
         aspects=torch.tensor(aspects),
         loose=torch.tensor(loose, dtype=torch.bool),
         pairs=torch.tensor(paired).nonzero().flatten(),

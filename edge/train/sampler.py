@@ -11,16 +11,19 @@ from edge.contract import LR_SIZE, SR_SIZE
 from edge.data.samples import Sample
 from edge.data.text_files import read_text
 from edge.errors import InputError
-from edge.train.config import Plan
-from edge.train.real_data import Photos
+from edge.train.config import TrainingConfig
+from edge.train.real_data import RealDataset
 from edge.train.synthesis import degradation, rendering
 from edge.train.synthesis.augmentation import random_warp, recolour, warp
 from edge.train.synthesis.glyphs import Glyphs, draw_glyphs, find_fonts
-from edge.train.synthesis.randomness import Dice
-from edge.train.synthesis.texts import MAX_LENGTH, encode, make_texts, packed
+from edge.train.synthesis.randomness import BatchRandom
+from edge.train.synthesis.texts import MAX_LENGTH, blanks_last, make_texts, to_classes
 
 MAX_TEXTS = 1_000_000
-BLURRY_SHARE = 0.72
+BLURRY_SHARE = 0.72  # of the synthetic words
+REAL_BLURRY_SHARE, REAL_SEVERITY = 0.55, (0.4, 1)  # less, since real crops are often blurred already
+PAIR_WARP_STRENGTH = 0.6
+PAIR_OVERSAMPLING, MAX_PAIR_SHARE = 1.4, 0.7  # among the real samples
 
 
 @dataclass(frozen=True)
@@ -33,36 +36,36 @@ class Batch:
 
 
 class Synthesizer:
-    """Renders texts from the plan's words in the plan's fonts."""
+    """Renders texts from the configuration's words in the configuration's fonts."""
 
-    def __init__(self, plan: Plan, alphabet: str, known_texts: list[str], device: torch.device) -> None:
+    def __init__(self, config: TrainingConfig, alphabet: str, known_texts: list[str], device: torch.device) -> None:
         # Where the model has no space, words are drawn apart and read as one.
         self.classes, drawn = len(alphabet) + 1, alphabet if " " in alphabet else alphabet + " "
-        glyphs = draw_glyphs(find_fonts(plan.fonts), drawn)
+        glyphs = draw_glyphs(find_fonts(config.fonts), drawn)
         drawable = "".join(c for c, missing in zip(drawn, glyphs.missing.all(0)[1:], strict=True) if not missing)
         if not drawable.strip():
             raise InputError("no font draws the alphabet. Name a folder of fonts with --fonts, or use --synthetic 0.")
         self.glyphs: Glyphs = glyphs.to(device)
-        words = unicodedata.normalize("NFC", read_text(plan.words)).split() if plan.words else []
-        count = min(MAX_TEXTS, plan.steps * plan.batch + 1000)
-        texts = make_texts(words or known_texts, drawable, count, plan.seed)
-        self.texts = torch.from_numpy(np.array(encode(texts, drawn, MAX_LENGTH), np.int32)).to(device)
+        words = unicodedata.normalize("NFC", read_text(config.words)).split() if config.words else []
+        count = min(MAX_TEXTS, config.steps * config.batch + 1000)
+        texts = make_texts(words or known_texts, drawable, count, config.seed)
+        self.texts = torch.from_numpy(np.array(to_classes(texts, drawn, MAX_LENGTH), np.int32)).to(device)
 
     def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Canvases, their aspect ratios and their labels."""
-        drawn = self.texts[Dice(count, self.texts.device).choice(len(self.texts))].long()
+        drawn = self.texts[BatchRandom(count, self.texts.device).choice(len(self.texts))].long()
         labels = drawn * (drawn < self.classes)
-        return *rendering.render(self.glyphs, drawn), packed(labels)
+        return *rendering.render(self.glyphs, drawn), blanks_last(labels)
 
 
-class Feed:
+class BatchSampler:
     """Draws with torch's global generators, so that a seed decides a batch."""
 
-    def __init__(self, plan: Plan, photos: Photos, alphabet: str, device: torch.device) -> None:
-        self.photos, self.alphabet, self.device, self.degradation = photos, alphabet, device, plan.degradation
-        self.synthetic_share = plan.synthetic if photos.texts else 1.0
-        known = [text for text in photos.texts if text]
-        self.synthesizer = Synthesizer(plan, alphabet, known, device) if self.synthetic_share else None
+    def __init__(self, config: TrainingConfig, real_data: RealDataset, alphabet: str, device: torch.device) -> None:
+        self.real_data, self.alphabet, self.device, self.degradation = real_data, alphabet, device, config.degradation
+        self.synthetic_share = config.synthetic if real_data.texts else 1.0
+        known = [text for text in real_data.texts if text]
+        self.synthesizer = Synthesizer(config, alphabet, known, device) if self.synthetic_share else None
 
     def degrade(self, canvas: Tensor, aspect: Tensor, severity: Tensor) -> Tensor:
         if self.degradation == "camera":
@@ -81,43 +84,45 @@ class Feed:
         return self._send(torch.from_numpy(images[chosen.numpy()])) / 255
 
     def _pairs(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        dice = Dice(len(chosen), self.device)
-        lr, hr = recolour(dice, self._fetch(self.photos.lr, chosen), self._fetch(self.photos.hr, chosen))
-        maps = random_warp(dice, 0.6)
+        random = BatchRandom(len(chosen), self.device)
+        lr, hr = recolour(random, self._fetch(self.real_data.lr, chosen), self._fetch(self.real_data.hr, chosen))
+        maps = random_warp(random, PAIR_WARP_STRENGTH)
         return degradation.to_bytes(warp(lr, maps, LR_SIZE)), warp(hr, maps, SR_SIZE)
 
     def _crops(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        dice = Dice(len(chosen), self.device)
-        [sharp] = recolour(dice, self._fetch(self.photos.hr, chosen))
-        canvas = warp(sharp, random_warp(dice, 1), degradation.CANVAS, degradation.REACH)
-        aspect = self._send(self.photos.aspects[chosen]).view(-1, 1, 1, 1)
-        # Real crops are often blurred already.
-        return self.degrade(canvas, aspect, dice.chance(0.55) * dice.uniform(0.4, 1)), degradation.crop(canvas)
+        random = BatchRandom(len(chosen), self.device)
+        [sharp] = recolour(random, self._fetch(self.real_data.hr, chosen))
+        canvas = warp(sharp, random_warp(random, 1), degradation.CANVAS, degradation.REACH)
+        aspect = self._send(self.real_data.aspects[chosen]).view(-1, 1, 1, 1)
+        severity = random.chance(REAL_BLURRY_SHARE) * random.uniform(*REAL_SEVERITY)
+        return self.degrade(canvas, aspect, severity), degradation.crop(canvas)
 
     def words(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Synthetic LR images, HR images and labels."""
         assert self.synthesizer
         canvas, aspect, classes = self.synthesizer.draw(count)
-        severity = Dice(count, self.device).chance(BLURRY_SHARE)
+        severity = BatchRandom(count, self.device).chance(BLURRY_SHARE)
         sharp = degradation.crop(degradation.soften(canvas, aspect, severity))
         return self.degrade(canvas, aspect, severity), sharp, classes
 
     @torch.no_grad()
     def batch(self, size: int) -> Batch:
-        photos = self.photos
+        real_data = self.real_data
         real = size - round(size * self.synthetic_share)
-        # Pairs come up somewhat more often than other photographs, and at least two at a time for the STN's norm.
-        paired_share = min(0.7, 1.4 * len(photos.pairs) / max(len(photos.texts), 1))
-        pairs = min(real, max(2, round(real * paired_share))) if len(photos.pairs) and real > 1 else 0
+        # At least two pairs at a time, for the STN's batch norm.
+        paired_share = min(MAX_PAIR_SHARE, PAIR_OVERSAMPLING * len(real_data.pairs) / max(len(real_data.texts), 1))
+        pairs = min(real, max(2, round(real * paired_share))) if len(real_data.pairs) and real > 1 else 0
         parts, chosen = [], []
         if pairs:
-            chosen.append(photos.pairs[torch.randint(len(photos.pairs), (pairs,))])
+            chosen.append(real_data.pairs[torch.randint(len(real_data.pairs), (pairs,))])
             parts.append(self._pairs(chosen[-1]))
         if real > pairs:
-            chosen.append(torch.randint(len(photos.texts), (real - pairs,)))
+            chosen.append(torch.randint(len(real_data.texts), (real - pairs,)))
             parts.append(self._crops(chosen[-1]))
-        classes = [self._send(photos.classes[indices]) for indices in chosen]
-        loose = torch.cat([*(photos.loose[indices] for indices in chosen), torch.zeros(size - real, dtype=torch.bool)])
+        classes = [self._send(real_data.classes[indices]) for indices in chosen]
+        loose = torch.cat(
+            [*(real_data.loose[indices] for indices in chosen), torch.zeros(size - real, dtype=torch.bool)]
+        )
         if size > real:
             lr, hr, labels = self.words(size - real)
             parts.append((lr, hr))

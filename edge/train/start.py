@@ -1,4 +1,4 @@
-"""From a plan to the thing that is trained."""
+"""From a training configuration to the thing that is trained."""
 
 import copy
 
@@ -6,13 +6,14 @@ import torch
 from torch import nn
 
 from edge.checkpoints import native
+from edge.checkpoints.loading import load, load_recognizer
 from edge.checkpoints.torch_files import read_torch_file
 from edge.contract import PRINTABLE
 from edge.errors import InputError
 from edge.models.estisr import ESTISR
 from edge.models.pipeline import Pipeline
 from edge.models.presets import PRESETS, create
-from edge.train.config import Plan
+from edge.train.config import TrainingConfig
 from edge.train.guide.guide import Guide, load_guide
 from edge.train.objectives import GuideObjective, Objective, PipelineObjective
 
@@ -34,11 +35,11 @@ def with_alphabet(model: Pipeline, alphabet: str) -> Pipeline:
     return Pipeline(model.sr, model.recognizer, alphabet, model.input_range)
 
 
-def _untrained(plan: Plan, preset: str) -> Pipeline:
+def _untrained(config: TrainingConfig, preset: str) -> Pipeline:
     switches = {
-        "expansion": plan.expansion,
-        "shrinking": False if plan.plain_attention else None,
-        "denoise": plan.denoise or None,
+        "expansion": config.expansion,
+        "shrinking": False if config.plain_attention else None,
+        "denoise": config.denoise or None,
     }
     settings = {name: value for name, value in switches.items() if value is not None}
     architecture = PRESETS[preset].architecture if preset in PRESETS else None
@@ -48,60 +49,60 @@ def _untrained(plan: Plan, preset: str) -> Pipeline:
         )
     if architecture in ("tsrn", "tbsrn", "srresnet"):
         settings["stn"] = True
-    model = create(preset, plan.alphabet, **settings)
+    model = create(preset, config.alphabet, **settings)
     if isinstance(model.sr, ESTISR) and model.sr.config.residual:  # start as plain bicubic, which harms no recognizer
         for parameter in model.sr.upsampler[1].parameters():
             nn.init.zeros_(parameter)
     return model
 
 
-def starting_model(plan: Plan) -> Pipeline:
-    if plan.preset and plan.checkpoint:
+def starting_model(config: TrainingConfig) -> Pipeline:
+    if config.preset and config.checkpoint:
         raise InputError("give a checkpoint to continue from or a --preset to start afresh, not both.")
-    if plan.preset or plan.expansion is not None or plan.plain_attention or plan.denoise:
-        model = _untrained(plan, plan.preset or "")
+    if config.preset or config.expansion is not None or config.plain_attention or config.denoise:
+        model = _untrained(config, config.preset or "")
     else:
-        model = native.load(plan.checkpoint, align_corners=plan.align_corners)
-    if plan.recognizer:
-        content = read_torch_file(plan.recognizer)
+        model = load(config.checkpoint, align_corners=config.align_corners)
+    if config.recognizer:
+        content = read_torch_file(config.recognizer)
         # For a standard CRNN file, --alphabet says what it reads already.
-        described = None if native.is_ours(content) else plan.alphabet
-        model = Pipeline(model.sr, *native.load_recognizer(plan.recognizer, content, described, plan.input_range))
-    elif plan.input_range:
-        model = Pipeline(model.sr, model.recognizer, model.alphabet, plan.input_range)
+        described = None if native.is_ours(content) else config.alphabet
+        model = Pipeline(model.sr, *load_recognizer(config.recognizer, content, described, config.input_range))
+    elif config.input_range:
+        model = Pipeline(model.sr, model.recognizer, model.alphabet, config.input_range)
     return model
 
 
-def network_for(plan: Plan) -> tuple[Pipeline | Guide, Pipeline | None]:
+def network_for(config: TrainingConfig) -> tuple[Pipeline | Guide, Pipeline | None]:
     """What is to be trained and, where that is a pipeline, the model that it starts from, with its own alphabet."""
-    torch.manual_seed(plan.seed)
-    if plan.alphabet and len(set(plan.alphabet)) < len(plan.alphabet):
-        repeated = next(character for character in plan.alphabet if plan.alphabet.count(character) > 1)
+    torch.manual_seed(config.seed)
+    if config.alphabet and len(set(config.alphabet)) < len(config.alphabet):
+        repeated = next(character for character in config.alphabet if config.alphabet.count(character) > 1)
         raise InputError(f"--alphabet repeats {repeated!r}. Give each character once.")
-    if plan.pretrain_guide:
+    if config.pretrain_guide:
         return Guide.untrained(
-            plan.guide_size, plan.pretrain_guide, plan.alphabet or PRINTABLE, plan.stroke_table
+            config.guide_size, config.pretrain_guide, config.alphabet or PRINTABLE, config.stroke_table
         ), None
-    model = starting_model(plan)
-    if plan.alphabet is None or plan.alphabet == model.alphabet:
+    model = starting_model(config)
+    if config.alphabet is None or config.alphabet == model.alphabet:
         return model, model
-    if plan.ctc != "joint":
+    if config.ctc != "joint":
         raise InputError("a new --alphabet needs the recognizer trained: use --ctc joint.")
-    return with_alphabet(copy.deepcopy(model), plan.alphabet), model
+    return with_alphabet(copy.deepcopy(model), config.alphabet), model
 
 
-def objective_for(plan: Plan, network: Pipeline | Guide) -> Objective:
+def objective_for(config: TrainingConfig, network: Pipeline | Guide) -> Objective:
     if isinstance(network, Guide):
         return GuideObjective(network)
-    units = GUIDE_UNITS.get(plan.loss)
-    guide = load_guide(plan.guide, network.alphabet, plan.stroke_table) if plan.guide else None
+    units = GUIDE_UNITS.get(config.loss)
+    guide = load_guide(config.guide, network.alphabet, config.stroke_table) if config.guide else None
     if units != (guide.units if guide else None):
         raise InputError(
-            f"--loss {plan.loss} needs a --guide that reads {units}. Make one with --pretrain-guide {units}."
+            f"--loss {config.loss} needs a --guide that reads {units}. Make one with --pretrain-guide {units}."
             if units
             else "--guide is used by --loss text-focused and stroke-focused only."
         )
-    objective = PipelineObjective(network, plan, guide)
-    if not objective.trains_sr and plan.ctc != "joint":
+    objective = PipelineObjective(network, config, guide)
+    if not objective.trains_sr and config.ctc != "joint":
         raise InputError("with no SR network to train and a frozen recognizer, nothing would learn: use --ctc joint.")
     return objective

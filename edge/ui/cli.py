@@ -1,16 +1,14 @@
-"""What all commands share: options, exit statuses and JSON output. Imports nothing slow."""
+"""How every command runs: its paths are checked, then its work is done, then it exits. Imports nothing slow."""
 
 import argparse
 import dataclasses
 import json
-import math
 import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from edge.contract import INPUT_RANGES
 from edge.data.text_files import read_alphabet
 from edge.errors import ExitStatus, InputError, explain
 from edge.files import atomic
@@ -27,103 +25,6 @@ def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     command.add_argument("--json", type=Path, metavar="FILE", help="write the whole result here")
     command.add_argument("--verbose", action="store_true", help="show the libraries' own messages")
     return command
-
-
-def add_checkpoint_options(command: argparse.ArgumentParser) -> None:
-    """The options that go with a checkpoint; `checkpoint_options` collects them for `edge.load`."""
-    group = command.add_argument_group("checkpoint options")
-    group.add_argument("--recognizer", type=Path, metavar="FILE", help="a CRNN file (default: the checkpoint's own)")
-    group.add_argument(
-        "--alphabet",
-        metavar="CHARS",
-        help="that CRNN's characters without the blank, or a file that has one on each line (default: 0-9a-z)",
-    )
-    group.add_argument(
-        "--input-range",
-        choices=INPUT_RANGES,
-        help="what that CRNN was trained on: unit is [0,1] (default), signed is [-1,1], standardized is per image",
-    )
-    group.add_argument(
-        "--align-corners", action=argparse.BooleanOptionalAction, help="how an SRCNN's sampler was trained"
-    )
-
-
-def add_server_options(command: argparse.ArgumentParser) -> None:
-    """The options of the commands that compare an artifact with the server model."""
-    add = command.add_argument
-    add(
-        "--reference",
-        type=Path,
-        metavar="FILE",
-        help="the server's recorded outputs (default: those beside the artifact)",
-    )
-    add("--checkpoint", type=Path, metavar="CKPT", help="run the server model now, on a GPU if there is one")
-    add("--data", type=Path, help="judge on these images (default: our synthetic samples)")
-    add("--samples", type=positive_int, metavar="N", help="use at most this many of them")
-    add("--html", type=Path, metavar="FILE", help="write a self-contained report")
-    add_accuracy_floor(command)
-    add_checkpoint_options(command)
-
-
-def add_accuracy_floor(command: argparse._ActionsContainer) -> None:
-    command.add_argument(
-        "--min-accuracy", type=percentage, metavar="PERCENT", help="fail below this share of exactly read labels"
-    )
-
-
-def add_timing_options(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add(
-        "--threads",
-        type=counts,
-        nargs="+",
-        action=Flatten,
-        default=[1],
-        metavar="N",
-        help="one count, or several to sweep (default: 1)",
-    )
-    add("--runs", type=positive_int, default=300, help="timed runs of each (default: %(default)s)")
-    add("--baseline", type=Path, metavar="FILE", help="an earlier --json; a regression beyond noise exits with 1")
-
-
-class Flatten(argparse.Action):
-    def __call__(self, _: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
-        setattr(namespace, self.dest, [number for numbers in values for number in numbers])
-
-
-def counts(text: str) -> list[int]:
-    """`1,2,4` means the same as `1 2 4`."""
-    return [positive_int(part) for part in text.split(",")]
-
-
-def checkpoint_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The checkpoint options that the user gave, as keyword arguments of `edge.load`."""
-    names = ("recognizer", "alphabet", "input_range", "align_corners")
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-
-
-def positive_int(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
-    return int(text)
-
-
-def natural_int(text: str) -> int:
-    return 0 if text == "0" else positive_int(text)
-
-
-def positive_float(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
-    return float(text)
-
-
-def percentage(text: str) -> float:
-    """`95` or `95%` gives 0.95."""
-    percent = float(text.removesuffix("%"))
-    if not 0 <= percent <= 100 or (0 < percent < 1 and not text.endswith("%")):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage. Write 95 for 95%, and 0.5% for half of one")
-    return percent / 100
 
 
 def to_json(result: Any) -> str:

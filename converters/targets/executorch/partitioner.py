@@ -8,29 +8,27 @@ import operator
 from typing import Any
 
 import torch
-from executorch.backends.xnnpack.operators.node_visitor import _node_visitor_dict
 from executorch.backends.xnnpack.utils.quant_utils import is_dequant, is_quant, tag_as_implicit_q_dq
-from executorch.exir import EdgeCompileConfig, to_edge
+from executorch.exir import to_edge
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from executorch.exir.backend.utils import tag_constant_data
-from executorch.exir.dialects._ops import ops
 from executorch.exir.passes.constant_prop_pass import constant_prop_pass
 from torch.export import ExportedProgram
 from torch.fx import Node
 
-from converters.quantization.int8_graph import append, stay_in_int8
+from converters.quantization.int8_graph import insert_after, stay_in_int8
+from converters.targets.executorch.internals import EDGE_OPERATORS, XNNPACK_OPERATORS, compile_config
 
 BACKEND = "XnnpackBackend"
-_edge = ops.edge.aten
 KEPT_WHOLE = (torch.ops.aten.linear.default, torch.ops.aten.elu.default, torch.ops.aten.max_pool2d.default)
 ON_INT8 = {
-    _edge.convolution.default,
-    _edge.linear.default,
-    _edge.max_pool2d.default,
-    _edge.permute_copy.default,
-    _edge.view_copy.default,
-    _edge.leaky_relu.default,
-    _edge.elu.default,
+    EDGE_OPERATORS.convolution.default,
+    EDGE_OPERATORS.linear.default,
+    EDGE_OPERATORS.max_pool2d.default,
+    EDGE_OPERATORS.permute_copy.default,
+    EDGE_OPERATORS.view_copy.default,
+    EDGE_OPERATORS.leaky_relu.default,
+    EDGE_OPERATORS.elu.default,
 }
 
 
@@ -44,7 +42,7 @@ def means_as_pools(program: ExportedProgram) -> ExportedProgram:
             images = program.graph.call_function(aten.reshape.default, (rows, [1, -1, 1, rows.meta["val"].shape[-1]]))
         images.meta = mean.meta | {"val": rows.meta["val"].reshape(images.args[1])}
         mean.args = (images, [2, 3], True)
-        append(mean, (aten.reshape.default, (shape,)))
+        insert_after(mean, (aten.reshape.default, (shape,)))
     program.graph_module.recompile()
     return program
 
@@ -57,7 +55,7 @@ def mark_int8_operators(program: ExportedProgram) -> None:
             continue
         has_weights = len(node.all_input_nodes) > 1
         end = next(iter(node.users))
-        if has_weights and end.target == _edge.relu.default:
+        if has_weights and end.target == EDGE_OPERATORS.relu.default:
             end = next(iter(end.users))
         is_dynamic = isinstance(node.args[0].args[1], Node)
         if is_dynamic or (len(node.users) == 1 and is_quant(end)):
@@ -68,17 +66,17 @@ def mark_int8_operators(program: ExportedProgram) -> None:
 def is_supported(node: Node) -> bool:
     if node.target is operator.getitem:
         return is_supported(node.all_input_nodes[0])
-    return getattr(node.target, "__name__", "") in _node_visitor_dict
+    return getattr(node.target, "__name__", "") in XNNPACK_OPERATORS
 
 
-class Runs(Partitioner):
+class ContiguousPartitioner(Partitioner):
     """One partition for each unbroken run of supported operators."""
 
     def partition(self, program: ExportedProgram) -> PartitionResult:
         mark_int8_operators(program)
         tags, run = {}, 0
         for node in program.graph.nodes:
-            if node.target == _edge.elu.default:
+            if node.target == EDGE_OPERATORS.elu.default:
                 node.args = (node.args[0], 1.0)  # the serializer does not know alpha's default
             if node.op == "call_function" and is_supported(node):
                 node.meta["delegation_tag"] = f"run{run}"
@@ -89,10 +87,8 @@ class Runs(Partitioner):
         return PartitionResult(program, tags)
 
 
-def delegated(program: ExportedProgram, constant_methods: dict[str, str] | None = None) -> Any:
+def lower_to_xnnpack(program: ExportedProgram, constant_methods: dict[str, str] | None = None) -> Any:
     """The edge program, with all that XNNPACK can run inside it."""
-    # A new list each time: to_edge extends the one that it is given with itself, so a shared one would keep doubling.
-    config = EdgeCompileConfig(_check_ir_validity=False, _skip_dim_order=True, preserve_ops=list(KEPT_WHOLE))
-    edge = to_edge(means_as_pools(stay_in_int8(program)), constant_methods, config)
+    edge = to_edge(means_as_pools(stay_in_int8(program)), constant_methods, compile_config(KEPT_WHOLE))
     constant_prop_pass(edge.exported_program())
-    return edge.to_backend(Runs())
+    return edge.to_backend(ContiguousPartitioner())

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from edge.models.surgery import Model, replaced
+from edge.models.replace import Model, replace_modules
 
 
 class RIRB(nn.Module):
@@ -35,5 +35,11 @@ class RIRB(nn.Module):
 
 
 def reparameterize(model: Model) -> Model:
-    """A copy of `model` in the paper's deployed form: each RIRB is one convolution, and nothing else changes."""
-    return replaced(model, RIRB, RIRB.fuse)
+    """A copy of `model` in the paper's deployed form: each RIRB is one convolution, and nothing else changes.
+
+    Args:
+        model: Any module. It is left as it is.
+
+    >>> deployed = reparameterize(edge.load())
+    """
+    return replace_modules(model, RIRB, RIRB.fuse)

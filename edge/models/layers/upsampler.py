@@ -11,4 +11,4 @@ class Upsampler(nn.Sequential):
         self.widen = nn.Conv2d(channels, 4 * channels, 3, padding=1)
         self.shuffle = nn.PixelShuffle(2)
         self.activation = activation
-        self.paint = nn.Conv2d(channels, out_channels, 9, padding=4)
+        self.paint = nn.Conv2d(channels, out_channels, 9, padding=4)  # the name is stored in checkpoints

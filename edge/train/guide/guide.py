@@ -16,7 +16,7 @@ from edge.errors import InputError
 from edge.models.layers.resize import to_grey
 from edge.train.guide.strokes import ENGLISH, read_stroke_table
 from edge.train.guide.transformer import SIZES, TransformerConfig, TransformerRecognizer
-from edge.train.synthesis.texts import packed
+from edge.train.synthesis.texts import blanks_last
 
 FORMAT = "estisr-edge guide"
 VERSION = 1
@@ -48,7 +48,7 @@ class Guide(nn.Module):
     def targets(self, classes: Tensor) -> Tensor:
         """CTC labels -> the guide's tokens, each row ending in at least one 0."""
         tokens = self.spellings[classes].flatten(1)
-        return F.pad(packed(tokens)[:, : int((tokens > 0).sum(1).max())], (0, 1))
+        return F.pad(blanks_last(tokens)[:, : int((tokens > 0).sum(1).max())], (0, 1))
 
     def forward(self, image: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         return self.network(to_grey(image), targets)
@@ -64,13 +64,13 @@ class Guide(nn.Module):
         }
 
 
-def spelt(targets: Tensor) -> Tensor:
+def counted_tokens(targets: Tensor) -> Tensor:
     """Which tokens count: the text's and the one that ends it, in samples that have a text."""
     return (F.pad(targets, (1, -1), value=1) > 0) & (targets[:, :1] > 0)
 
 
 def content_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    counted = spelt(targets)
+    counted = counted_tokens(targets)
     return (F.cross_entropy(logits.float().mT, targets, reduction="none") * counted).sum() / counted.sum().clamp(min=1)
 
 

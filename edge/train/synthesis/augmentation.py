@@ -4,36 +4,43 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from edge.train.synthesis.randomness import Dice
+from edge.train.synthesis.randomness import BatchRandom
+
+# At strength 1, in half widths and half heights. A pair is a range to draw from, and a spread a standard deviation.
+ZOOM_OUT_X, ZOOM_OUT_Y = (-0.02, 0.07), (-0.07, 0.2)
+SHEAR_SPREAD, TILT_SPREAD, SHIFT_X_SPREAD, SHIFT_Y_SPREAD = 0.025, 0.08, 0.012, 0.04
+FADE_X, FADE_Y = 16, 6  # how quickly the image gives way to its rim's colour, outside the crop
+
+SHUFFLE_CHANCE, GREY_RARITY = 0.6, 3  # of the channels; the higher the second, the fewer images turn grey
+GAMMA_SPREAD, INVERSION_CHANCE, MAX_CONTRAST_LOSS = 0.22, 0.25, 0.6
 
 
-def random_warp(dice: Dice, strength: float) -> Tensor:
+def random_warp(random: BatchRandom, strength: float) -> Tensor:
     """N x 2 x 3 affine maps, which more often widen a crop than cut into it."""
-    zoom_x, zoom_y = 1 + strength * dice.uniform(-0.02, 0.07), 1 + strength * dice.uniform(-0.07, 0.2)
-    shear, tilt = dice.normal(0.025 * strength), dice.normal(0.08 * strength)
-    entries = [zoom_x, shear, dice.normal(0.012 * strength), tilt, zoom_y, dice.normal(0.04 * strength)]
-    return torch.cat(entries, 1).view(-1, 2, 3)
+    zoom_x, zoom_y = (1 + strength * random.uniform(*zoom) for zoom in (ZOOM_OUT_X, ZOOM_OUT_Y))
+    spreads = SHEAR_SPREAD, TILT_SPREAD, SHIFT_X_SPREAD, SHIFT_Y_SPREAD
+    shear, tilt, shift_x, shift_y = (random.normal(spread * strength) for spread in spreads)
+    return torch.cat([zoom_x, shear, shift_x, tilt, zoom_y, shift_y], 1).view(-1, 2, 3)
 
 
 def warp(image: Tensor, maps: Tensor, size: tuple[int, int], reach: tuple[float, float] = (1, 1)) -> Tensor:
     """Resample at `size`. A `reach` above 1 adds a margin, in which the image fades to the colour of its rim."""
-    y, x = Dice(len(image), image.device).axes(*size, reach)
+    y, x = BatchRandom(len(image), image.device).axes(*size, reach)
     grid = torch.stack(torch.broadcast_tensors(x, y, x.new_ones(())), -1) @ maps.mT[:, None]
     sampled = F.grid_sample(image, grid, mode="bicubic", padding_mode="border", align_corners=False)
     rim = image[:, :, :: image.shape[2] - 1].flatten(2).median(2).values[..., None, None]
-    outside = torch.maximum((grid[..., 0].abs() - 1) * 16, (grid[..., 1].abs() - 1) * 6).clamp(0, 1)
+    outside = torch.maximum((grid[..., 0].abs() - 1) * FADE_X, (grid[..., 1].abs() - 1) * FADE_Y).clamp(0, 1)
     return torch.lerp(sampled, rim, outside[:, None]).clamp(0, 1)
 
 
-def recolour(dice: Dice, *images: Tensor) -> list[Tensor]:
+def recolour(random: BatchRandom, *images: Tensor) -> list[Tensor]:
     """The same change of colour, contrast and polarity for each of `images`."""
-    channels = torch.eye(3, device=dice.device)
-    shuffled = channels[torch.rand(dice.count, 3, device=dice.device).argsort(1)]
-    mixing = torch.lerp(
-        torch.lerp(channels, shuffled, dice.chance(0.6)[:, 0]), channels.new_full((), 1 / 3), dice.uniform()[:, 0] ** 3
-    )
-    gamma, inverted = dice.normal(0.22).exp(), dice.chance(0.25)
-    gain = 1 - 0.6 * dice.uniform() ** 2
-    offset = (1 - gain) * dice.uniform()
+    channels = torch.eye(3, device=random.device)
+    shuffled = channels[torch.rand(random.count, 3, device=random.device).argsort(1)]
+    mixing = torch.lerp(channels, shuffled, random.chance(SHUFFLE_CHANCE)[:, 0])
+    mixing = torch.lerp(mixing, channels.new_full((), 1 / 3), random.uniform()[:, 0] ** GREY_RARITY)
+    gamma, inverted = random.normal(GAMMA_SPREAD).exp(), random.chance(INVERSION_CHANCE)
+    gain = 1 - MAX_CONTRAST_LOSS * random.uniform() ** 2
+    offset = (1 - gain) * random.uniform()
     mixed = ((mixing @ image.flatten(2)).view_as(image) ** gamma for image in images)
     return [torch.lerp(image, 1 - image, inverted) * gain + offset for image in mixed]

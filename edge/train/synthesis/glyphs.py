@@ -15,6 +15,10 @@ from torch.utils.data import DataLoader
 from edge.errors import InputError
 
 EM, CELL, ORIGIN = 32, 48, (8, 35)  # pixels: the font size, a glyph's square, and its pen position there
+INK = 64  # the least value, out of 255, that counts as ink
+# A font's weight: its likeness to the average face to this power, times its boldness squared, which is capped.
+MIN_LIKENESS, LIKENESS_POWER, MAX_BOLDNESS = 0.45, 6, 1.3
+FONTS_PER_WORKER = 50
 MAX_GLYPHS = 500_000  # 1.2 GB
 SYSTEM_FOLDERS = ("/usr/share/fonts", "/usr/share/texmf/fonts", "/System/Library/Fonts", "/Library/Fonts")
 
@@ -95,14 +99,14 @@ def draw_glyphs(fonts: Sequence[Path], alphabet: str) -> Glyphs:
     """Draws Pillow's own font too, so that a machine with no fonts can train."""
     if len(fonts) * len(alphabet) > MAX_GLYPHS:
         raise InputError(f"{len(fonts)} fonts of {len(alphabet)} characters are too many. Name fewer with --fonts.")
-    workers = min(torch.get_num_threads(), len(fonts) // 50)
+    workers = min(torch.get_num_threads(), len(fonts) // FONTS_PER_WORKER)
     drawings = DataLoader(_Drawings([None, *fonts], alphabet), None, num_workers=workers, generator=torch.Generator())
     families, cells, advances = zip(*drawings, strict=True)
     columns = torch.from_numpy(np.frombuffer(bytearray().join(cells), np.uint8)).view(len(cells), -1, CELL, CELL)
-    (left, right), (top, bottom) = _extent(columns.amax(-1) > 64), _extent(columns.amax(-2) > 64)
+    (left, right), (top, bottom) = _extent(columns.amax(-1) > INK), _extent(columns.amax(-2) > INK)
     boxes = torch.stack([left, top, right, bottom], -1)
     is_space = torch.tensor([True, *map(str.isspace, alphabet)])
-    missing = (columns.flatten(2).amax(2) <= 64) & ~is_space
+    missing = (columns.flatten(2).amax(2) <= INK) & ~is_space
     boxes[:, is_space] = torch.tensor([ORIGIN[0], ORIGIN[1] - 1, ORIGIN[0] + 1, ORIGIN[1]])
 
     # Symbol fonts draw other things in the letters' places, and some fonts draw capitals for small letters.
@@ -117,6 +121,6 @@ def draw_glyphs(fonts: Sequence[Path], alphabet: str) -> Glyphs:
     # Signs and labels favour plain faces that are not hairlines, and no family should count twenty times.
     ink = columns.flatten(1).sum(1) / drawn.sum(1).clamp(min=1)
     sizes = Counter(families)
-    weights = (likeness > 0.45) * likeness**6 * (ink / ink.median()).clamp(max=1.3) ** 2
+    weights = (likeness > MIN_LIKENESS) * likeness**LIKENESS_POWER * (ink / ink.median()).clamp(max=MAX_BOLDNESS) ** 2
     weights /= torch.tensor([sizes[family] for family in families]).sqrt()
     return Glyphs(columns, torch.tensor(advances, dtype=torch.float32), boxes.float(), missing, weights)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Dice:
+class BatchRandom:
     count: int
     device: torch.device
 

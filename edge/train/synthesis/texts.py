@@ -2,10 +2,12 @@
 
 import random
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from torch import Tensor
+
+from edge.metrics import as_in_alphabet
 
 MAX_LENGTH = 20
 # 9 is a digit, 1 a digit but zero, A a capital, a a small letter and W a word. The rest stand for themselves.
@@ -16,65 +18,85 @@ PATTERNS = """
     9x9 x9 No.19 v9.9 A A A AA AAA AAAA A9 A19 A199 19A AA199 AAA199 AAA-9999 AA99AAA 9AAA999 A999AA AA-999-AA
     99AA9999 A.A. A.A.A. A&A www.W.com W.com W.org W@W.com @W #W W_W W/W W-W W-W W&W W=9 [W] <W> {W} *W* W19 /W/W
 """.split()
+SLOTS = {"9": string.digits, "1": string.digits[1:], "A": string.ascii_uppercase, "a": string.ascii_lowercase}
 ENDINGS = [*",,,,,......::!!?;)", "'s", "'s", "...", '"', "*"]
+ENCLOSURES = ["({})", "({}", '"{}"']
+CASES: list[Callable[[str], str]] = [str.upper] * 4 + [str.capitalize] * 3 + [str] * 4
+
+ENDING_CHANCE, ENCLOSURE_CHANCE = 0.1, 0.02
+KNOWN_WORD_CHANCE = 0.95  # otherwise random letters, so that the model does not learn the vocabulary alone
+# A word's chance falls with its rank more slowly than Zipf's law has it, so that rare words are seen too.
+RANK_OFFSET, RANK_EXPONENT = 20, -0.8
 
 
 def in_alphabet(text: str, alphabet: str) -> str:
     """`text` as a model with this alphabet should read it: in the other case where it must, less what it lacks."""
-    return "".join(
-        next((form for form in (c, c.lower(), c.upper()) if len(form) == 1 and form in alphabet), "") for c in text
-    )
+    return "".join(as_in_alphabet(character, alphabet) for character in text)
+
+
+class TextWriter:
+    """Makes texts at random. `words` come commonest first; with none, letters are drawn at random."""
+
+    def __init__(self, words: Sequence[str], drawable: str, seed: int) -> None:
+        self.words, self.random = words, random.Random(seed)
+        self.word_weights = list(accumulate((rank + RANK_OFFSET) ** RANK_EXPONENT for rank in range(len(words))))
+        self.characters = drawable.replace(" ", "")
+        self.letters = [c for c in self.characters if c.isalpha() and not c.isupper()] or self.characters
+        self.shares: dict[Callable[[], str], float] = {
+            self.random_characters: 0.04,
+            self.code: 0.18,
+            lambda: self.as_on_a_sign(self.word()): 0.72,
+            lambda: self.as_on_a_sign(self.cut_off(self.word())): 0.03,
+            lambda: self.as_on_a_sign(self.cut_off(f"{self.word()} {self.word()}")): 0.03,
+        }
+
+    def text(self) -> str:
+        [kind] = self.random.choices(list(self.shares), list(self.shares.values()))
+        return kind()
+
+    def word(self) -> str:
+        if self.words and self.random.random() < KNOWN_WORD_CHANCE:
+            return self.random.choices(self.words, cum_weights=self.word_weights)[0]
+        return "".join(self.random.choices(self.letters, k=self.random.randint(1, 9)))
+
+    def random_characters(self) -> str:
+        return "".join(self.random.choices(self.characters, k=self.random.randint(1, 10)))
+
+    def code(self) -> str:
+        pattern = self.random.choice(PATTERNS)
+        return "".join(self.word() if slot == "W" else self.random.choice(SLOTS.get(slot, slot)) for slot in pattern)
+
+    def cut_off(self, text: str) -> str:
+        """As a detector's box may leave it."""
+        return text[self.random.randint(0, 2) :][: self.random.randint(2, 12)]
+
+    def as_on_a_sign(self, text: str) -> str:
+        """In some case, and now and then with punctuation."""
+        text, draw = self.random.choice(CASES)(text), self.random.random()
+        if draw < ENDING_CHANCE:
+            return text + self.random.choice(ENDINGS)
+        if draw < ENDING_CHANCE + ENCLOSURE_CHANCE:
+            return self.random.choice(ENCLOSURES).format(text)
+        return text
 
 
 def make_texts(words: Sequence[str], drawable: str, count: int, seed: int) -> list[str]:
-    """Texts in the `drawable` characters. Words come commonest first; with none, letters are drawn at random."""
-    dice = random.Random(seed)
-    ranks = list(accumulate((rank + 20) ** -0.8 for rank in range(len(words))))
-    characters = drawable.replace(" ", "")
-    letters = [c for c in characters if c.isalpha() and not c.isupper()] or characters
-    slots = {"9": string.digits, "1": string.digits[1:], "A": string.ascii_uppercase, "a": string.ascii_lowercase}
-
-    def word() -> str:
-        if words and dice.random() < 0.95:
-            return dice.choices(words, cum_weights=ranks)[0]
-        return "".join(dice.choices(letters, k=dice.randint(1, 9)))
-
-    def text() -> str:
-        kind = dice.random()
-        if kind < 0.04:
-            return "".join(dice.choices(characters, k=dice.randint(1, 10)))
-        if kind < 0.22:
-            return "".join(word() if c == "W" else dice.choice(slots.get(c, c)) for c in dice.choice(PATTERNS))
-        chosen = word() if kind < 0.97 else f"{word()} {word()}"
-        if kind > 0.94:  # cut off by the detector
-            chosen = chosen[dice.randint(0, 2) :][: dice.randint(2, 12)]
-        chosen = dice.choice([chosen.upper()] * 4 + [chosen.capitalize()] * 3 + [chosen] * 4)
-        mark = dice.random()
-        return (
-            chosen + dice.choice(ENDINGS)
-            if mark < 0.1
-            else dice.choice(["({})", "({}", '"{}"']).format(chosen)
-            if mark < 0.12
-            else chosen
-        )
-
-    texts: list[str] = []
-    allowed = set(drawable)
+    """`count` texts of at most MAX_LENGTH of the `drawable` characters."""
+    writer, allowed, texts = TextWriter(words, drawable, seed), set(drawable), list[str]()
     while len(texts) < count:
-        candidate = text()
-        if not allowed.issuperset(candidate):
-            candidate = in_alphabet(candidate, drawable)
-        if 0 < len(candidate := candidate.strip()) <= MAX_LENGTH:
-            texts.append(candidate)
+        text = writer.text()
+        text = (text if allowed.issuperset(text) else in_alphabet(text, drawable)).strip()
+        if 0 < len(text) <= MAX_LENGTH:
+            texts.append(text)
     return texts
 
 
-def encode(texts: Sequence[str], alphabet: str, length: int) -> list[list[int]]:
+def to_classes(texts: Sequence[str], alphabet: str, length: int) -> list[list[int]]:
     """CTC classes, padded with the blank."""
     classes = {character: index for index, character in enumerate(alphabet, 1)}
     return [[classes[c] for c in text] + [0] * (length - len(text)) for text in texts]
 
 
-def packed(classes: Tensor) -> Tensor:
+def blanks_last(classes: Tensor) -> Tensor:
     """Each row with its blanks moved to the end."""
     return classes.gather(1, (classes == 0).byte().argsort(dim=1, stable=True))

@@ -10,7 +10,7 @@ Model = TypeVar("Model", bound=nn.Module)
 Part = TypeVar("Part", bound=nn.Module)
 
 
-def replaced(model: Model, kind: type[Part], substitute: Callable[[Part], nn.Module]) -> Model:
+def replace_modules(model: Model, kind: type[Part], substitute: Callable[[Part], nn.Module]) -> Model:
     """A copy of `model` in which each module of `kind` has given way to `substitute(module)`, innermost first."""
 
     def visit(module: nn.Module) -> nn.Module:

@@ -1,0 +1,75 @@
+"""Lower each recurrent step once, and call that one delegate at every step."""
+
+import copy
+from typing import Any
+
+import torch
+from executorch.exir.lowered_backend_module import LoweredBackendModule, get_lowered_backend_modules
+from executorch.exir.schema import BackendDelegateInlineData, DelegateCall
+from torch import Tensor, nn
+
+from converters.rewrites.recurrence import Step
+from converters.targets.executorch.partitioner import BACKEND, lower_to_xnnpack
+
+
+class Zeros(nn.Module):
+    """Stands for a step while the compiler works out shapes: each of its passes runs every call of every delegate."""
+
+    def __init__(self, shapes: list[torch.Size]) -> None:
+        super().__init__()
+        self.shapes = shapes
+
+    def forward(self, *_: Tensor) -> tuple[Tensor, ...]:
+        return tuple(map(torch.zeros, self.shapes))
+
+
+class LoweredStep(nn.Module):
+    """A recurrent step as one call of a delegate, which orders its inputs and outputs in its own way."""
+
+    def __init__(self, step: Step, example: tuple[Tensor, ...]) -> None:
+        super().__init__()
+        example = tuple(torch.zeros(tensor.shape) for tensor in example)
+        program = lower_to_xnnpack(torch.export.export(step, example)).exported_program()
+        [lowered] = get_lowered_backend_modules(program.graph_module)
+        [call] = program.graph.find_nodes(op="call_function", target=torch.ops.higher_order.executorch_call_delegate)
+        self.inputs = [program.graph_signature.user_inputs.index(node.name) for node in call.args[1:]]
+        self.outputs = [node.args[1] for node in program.graph.output_node().args[0]]
+        shapes = torch.export.export(Zeros([example[-1].shape] * step.states), tuple(example[i] for i in self.inputs))
+        self.delegate = LoweredBackendModule(
+            shapes, BACKEND, lowered.processed_bytes, [], lowered.named_data_store_output
+        )
+
+    def forward(self, *arguments: Tensor) -> tuple[Tensor, ...]:
+        results = self.delegate(*(arguments[index] for index in self.inputs))
+        return tuple(results[index] for index in self.outputs)
+
+
+def with_lowered_steps(model: nn.Module, example: Tensor) -> nn.Module:
+    """Lower each recurrent step once, as a delegate of its own, where unrolling would lower it hundreds of times."""
+    model = copy.deepcopy(model)
+    steps = {name: module for name, module in model.named_modules() if isinstance(module, Step)}
+    inputs: dict[nn.Module, tuple[Tensor, ...]] = {}
+    hooks = [step.register_forward_pre_hook(inputs.__setitem__) for step in steps.values()]
+    model(example)
+    for hook in hooks:
+        hook.remove()
+    for name, step in steps.items():
+        model.set_submodule(name, LoweredStep(step, inputs[step]))
+    return model
+
+
+def share_delegates(program: Any, plan: Any) -> None:
+    """Point all the calls of a step at one delegate, so its weights are packed once and stay in the cache."""
+    shared: dict[bytes, int] = {}
+    delegates: list[Any] = []
+    for instruction in plan.chains[0].instructions:
+        if isinstance(call := instruction.instr_args, DelegateCall):
+            delegate = plan.delegates[call.delegate_index]
+            call.delegate_index = shared.setdefault(
+                program.backend_delegate_data[delegate.processed.index].data, len(shared)
+            )
+            if call.delegate_index == len(delegates):
+                delegate.processed.index = call.delegate_index
+                delegates.append(delegate)
+    plan.delegates = delegates
+    program.backend_delegate_data = [BackendDelegateInlineData(data) for data in shared]

@@ -1,0 +1,80 @@
+"""A reference in a file, so that any machine can check an artifact against the server."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from edge.contract import LR_SIZE, SR_SIZE, Outputs, check_version, from_known_fields
+from edge.data.samples import Sample
+from edge.errors import InputError
+from edge.file_types import file_type
+from edge.outputs import REFERENCE
+from edge.parity.reference import BATCH, Inputs, Provenance, Reference
+
+FORMAT = "estisr-edge reference"
+VERSION = 1
+MAX_SAMPLES = 10_000  # in a file
+SAMPLE_BYTES = 62_000
+MAX_BYTES = 4 << 30
+HOW_TO_RECORD = "Record one on the server with `python -m edge.parity --record`."
+
+
+def write_reference(reference: Reference, path: Path) -> None:
+    batches = list(reference.batches())
+    if not batches:
+        raise InputError("there are no readable samples to record.")
+    samples = [sample for batch, _ in batches for sample in batch]
+    origin = dict(vars(reference.provenance))
+    origin["source"] = origin.pop("inputs").to_stored()
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "origin": origin,
+        "names": [sample.name for sample in samples],
+        "labels": [sample.label for sample in samples],
+    }
+    sr, logits = map(np.concatenate, zip(*(outputs for _, outputs in batches), strict=True))
+    with path.open("wb") as file:
+        images = np.stack([sample.image for sample in samples])
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), images=images, sr=sr, logits=logits)
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        kind = file_type(file.read(256))
+    if kind not in ("a zip archive", "empty", None):
+        raise InputError(f"{path} is {kind}, not a reference. {HOW_TO_RECORD}")
+    try:
+        with path.open("rb") as opened, np.lib.npyio.NpzFile(opened) as file:
+            if file.zip and sum(member.file_size for member in file.zip.infolist()) > MAX_BYTES:
+                raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB. Record fewer --samples.")
+            if file.zip and file.zip.testzip():
+                raise zipfile.BadZipFile("a checksum is wrong")
+            return dict(file) if REFERENCE.is_ours(path) else {}
+    except InputError:
+        raise
+    except Exception as error:  # a damaged zip directory can raise anything
+        raise InputError(f"{path} is truncated or damaged ({error}). Copy or record it again.") from error
+
+
+def read_reference(path: Path, limit: int | None = None) -> Reference:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. {HOW_TO_RECORD}")
+    if not (arrays := _read_arrays(path)):
+        raise InputError(f"{path} is an archive of something else, not a reference. {HOW_TO_RECORD}")
+    try:
+        header = json.loads(arrays["header"].tobytes())
+        check_version(path, "reference", header["version"], VERSION)
+        inputs = Inputs.from_stored(header["origin"].get("source", {}))
+        provenance = from_known_fields(Provenance, header["origin"] | {"inputs": inputs})
+        images, sr, logits = arrays["images"], arrays["sr"], arrays["logits"]
+        if (images.shape, sr.shape, len(logits)) != ((len(sr), 3, *LR_SIZE), (len(sr), 3, *SR_SIZE), len(sr)):
+            raise ValueError("its arrays do not fit each other")
+        rows = zip(header["names"], images, header["labels"], strict=True)
+        samples = [Sample(name, image, None, label) for name, image, label in rows][:limit]
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a whole reference ({error}). Record it again.") from error
+    parts = [slice(start, min(start + BATCH, len(samples))) for start in range(0, len(samples), BATCH)]
+    return Reference(provenance, lambda: ((samples[part], Outputs(sr[part], logits[part])) for part in parts))
