@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from edge.errors import InputError
-from edge.files import atomic, check_writable
+from edge.files import check_writable
 
 DEFAULT_FOLDER = Path("artifacts")
 SIGNATURE = "estisr-edge"  # in the files that we write, where their format has room for it
@@ -47,7 +46,7 @@ def _head(path: Path) -> bytes:
         return file.read(4096)
 
 
-def _result_keys(path: Path) -> set[str]:
+def result_keys(path: Path) -> set[str]:
     try:
         content = json.loads(path.read_bytes()) if _head(path).startswith(b"{") else {}
     except (RecursionError, ValueError):
@@ -85,7 +84,7 @@ def is_from_another_pipeline(artifact: Path, pipeline_hash: str) -> bool:
     return bool(content) and pipeline_hash.encode() not in content
 
 
-RESULT = Kind("a --json result", lambda path: bool(_result_keys(path)))
+RESULT = Kind("a --json result", lambda path: bool(result_keys(path)))
 PAGE = Kind("a report page", _is_page)
 CURVES = Kind("a page of curves", _is_page)
 CHECKPOINT = Kind(
@@ -100,20 +99,20 @@ def artifact_outputs(artifact: Path) -> list[Output]:
     return [Output(artifact, ARTIFACT, "--output"), Output(reference_path(artifact), REFERENCE, "--output")]
 
 
-def _identity(path: Path) -> object:
+def file_identity(path: Path) -> object:
     """The same for all the names of one file."""
     return ((status := path.stat()).st_dev, status.st_ino) if path.exists() else path.resolve()
 
 
 def check_outputs(outputs: Sequence[Output], inputs: Iterable[Path]) -> None:
     """Refuse an output that is an input, another output, someone else's file, or in a place that cannot be written."""
-    taken = {_identity(path): "one of this run's inputs" for path in inputs}
+    taken = {file_identity(path): "one of this run's inputs" for path in inputs}
     checked_folders = set()
     for output in outputs:
         path, remedy = output.path, f"Give {output.option} another name."
-        if clash := taken.get(_identity(path)):
+        if clash := taken.get(file_identity(path)):
             raise InputError(f"{output.option} would replace {path}, which is {clash}. {remedy}")
-        taken[_identity(path)] = f"also written by {output.option}"
+        taken[file_identity(path)] = f"also written by {output.option}"
         if path.exists() or path.parent not in checked_folders:
             check_writable(path)
             checked_folders.add(path.parent)
@@ -123,19 +122,3 @@ def check_outputs(outputs: Sequence[Output], inputs: Iterable[Path]) -> None:
                 f"{output.option} would replace {path}, which is not {output.kind.description} that estisr-edge wrote. "
                 f"Give {output.option} another name, or delete that file."
             )
-
-
-def withdraw_verdicts(outputs: Sequence[Output], inputs: Iterable[Path], reason: str) -> None:
-    """Put `reason` in the place of an earlier run's verdict, so that nobody takes that for this run's."""
-    kept = set(map(_identity, inputs))
-    for output in outputs:
-        if output.kind not in (RESULT, PAGE) or not output.path.is_file() or _identity(output.path) in kept:
-            continue
-        with suppress(InputError, OSError):  # an unwritable place gets its own message
-            if output.kind is RESULT and "passed" in _result_keys(output.path):
-                with atomic(output.path) as draft:
-                    draft.write_text(json.dumps({"generator": SIGNATURE, "passed": False, "error": reason}, indent=2))
-            elif output.kind is PAGE and _is_page(output.path):
-                from edge.ui.pages import write_page
-
-                write_page(output.path, "no_verdict.html", title="No verdict", reason=reason)

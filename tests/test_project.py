@@ -4,6 +4,7 @@ import ast
 import re
 import shutil
 import sysconfig
+from importlib.metadata import version
 
 import pytest
 
@@ -12,6 +13,8 @@ from tests.helpers import ROOT, python, word_image
 COMMANDS = ["converters", "android_bench"]
 COMMANDS += [f"converters.{name}" for name in ("executorch", "coreml", "onnx", "diagnose")]
 COMMANDS += [f"edge.{name}" for name in ("parity", "read", "evaluate", "bench", "train")]
+THIN_COMMANDS = COMMANDS[2:5]
+PACKAGES = ("edge", "converters", "android_bench", "benchmarks", "recipes")
 DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -31,14 +34,67 @@ def imports_of(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_imports_run_one_way_and_nothing_imports_a_command():
-    for package, allowed in ("edge", set()), ("converters", {"edge"}), ("android_bench", {"edge"}):
-        for path in (ROOT / package).rglob("*.py"):
-            for name in imports_of(path):
-                assert name.split(".")[0] not in {"edge", "converters", "android_bench", "benchmarks"} - allowed - {
-                    package
-                }, path
-                assert ".".join(name.split(".")[:2]) not in COMMANDS, path
+def modules_under(folder):
+    """Each source file with the names that it imports from this project."""
+    for path in (ROOT / folder).rglob("*.py"):
+        ours = [name for name in imports_of(path) if name.split(".")[0] in PACKAGES]
+        yield path, [tuple(name.split(".")) for name in ours]
+
+
+GROUND_FLOOR = {path.stem for path in (ROOT / "edge").glob("*.py")}
+# The folders of `edge` that each may import, beside the ground floor.
+MAY_IMPORT = {
+    "models": set(),
+    "ui": {"data", "checkpoints"},  # for pictures on pages, and the types of options
+    "data": {"ui"},
+    "checkpoints": {"ui", "data", "models"},
+    "runtimes": {"ui", "data", "models", "checkpoints"},
+    "read": {"ui", "data", "runtimes"},
+    "evaluate": {"ui", "data", "runtimes", "read"},
+    "parity": {"ui", "data", "checkpoints", "runtimes"},
+    "bench": {"ui", "data", "runtimes", "parity"},
+    "train": {"ui", "data", "models", "checkpoints", "runtimes", "read", "evaluate", "parity"},
+}
+
+
+def test_edge_has_a_small_ground_floor_that_imports_no_folder():
+    assert len(GROUND_FLOOR) <= 9
+    assert {path.parent.name for path in (ROOT / "edge").glob("*/__init__.py")} == set(MAY_IMPORT)
+    for path, imports in modules_under("edge"):
+        if path.parent.name == "edge" and path.stem != "__init__":
+            assert {name[1] for name in imports} <= GROUND_FLOOR, path
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_edges_folders_import_only_those_below_them(folder):
+    for path, imports in modules_under(f"edge/{folder}"):
+        assert {name[1] for name in imports} <= GROUND_FLOOR | MAY_IMPORT[folder] | {folder}, path
+
+
+@pytest.mark.parametrize("package", ["edge", "converters", "android_bench"])
+def test_packages_import_only_edge_and_nothing_imports_a_command(package):
+    for path, imports in modules_under(package):
+        assert {name[0] for name in imports} <= {package, "edge"}, path
+        assert not [name for name in imports if "__main__" in name or ".".join(name[:2]) in THIN_COMMANDS], path
+
+
+def test_private_names_of_executorch_stay_in_two_files_that_fit_its_version():
+    users = {
+        path.relative_to(ROOT).as_posix()
+        for package in PACKAGES
+        for path in (ROOT / package).rglob("*.py")
+        if any(name.startswith("executorch") and "._" in name for name in imports_of(path))
+    }
+    assert users == {"edge/runtimes/executorch_internals.py", "converters/targets/executorch/internals.py"}
+    assert version("executorch").startswith("1.5.1"), (
+        f"{' and '.join(sorted(users))} use private names of ExecuTorch 1.5.1. Check each against the new version, "
+        "and whether converters/targets/executorch/weight_cache.py is still needed."
+    )
+
+
+def test_the_other_private_names_fit_their_versions():
+    assert version("torch").startswith("2.13."), "converters/quantization/layers.py imports torch's _decomposed"
+    assert version("coremltools") == "9.0", "edge/runtimes/mil.py uses coremltools' internal program loader"
 
 
 def test_the_docs_name_only_real_options_and_pages(command):

@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 from edge.data.text_files import read_alphabet
 from edge.errors import ExitStatus, InputError, explain
 from edge.files import atomic
-from edge.outputs import PAGE, REFERENCE, RESULT, SIGNATURE, Output, check_outputs, withdraw_verdicts
+from edge.outputs import PAGE, REFERENCE, RESULT, SIGNATURE, Output, check_outputs
+from edge.ui.verdict_files import withdraw_verdicts
 
 OUTPUT_OPTIONS = ("json", "html", "record", "output", "save_sr")
 

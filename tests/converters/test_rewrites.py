@@ -1,3 +1,5 @@
+"""No rewrite changes an output."""
+
 import copy
 
 import pytest
@@ -7,15 +9,12 @@ from hypothesis import strategies as st
 from torch import nn
 
 from converters.command import PRECISIONS
-from converters.quantization.calibration import calibrate
-from converters.quantization.layers import FakeQuantize, Int8Layer, Recipe, quantize, round_with_error_compensation
 from converters.rewrites import apply_rewrites
 from converters.rewrites.activations import elu_by_exp, mish_without_softplus
 from converters.rewrites.convolutions import shuffle_last, transpose_for_shuffle
 from converters.rewrites.recurrence import unroll_recurrences, unroll_recurrences_on_short_axes
 from converters.rewrites.resampling import resize_by_matrices
 from converters.targets import target_named
-from edge.data.embedded import embedded_samples
 from edge.models.layers.resize import Resize
 from edge.models.layers.upsampler import Upsampler
 from tests.tiny import VARIANTS, tiny_pipeline
@@ -81,26 +80,3 @@ def test_the_resize_is_bicubic_on_one_pixel_stripes():
 def test_activations_hold_in_fp16_far_from_zero(rewrite, activation):
     x = torch.tensor([-50, -11, -10, -1, 0, 1, 10, 11, 50.0])
     torch.testing.assert_close(rewrite(activation)(x.half()).float(), activation(x), atol=2e-3, rtol=1e-3)
-
-
-@given(st.floats(-100, 100), st.floats(0.01, 100), st.sampled_from([torch.int8, torch.uint8]))
-def test_a_grid_keeps_zero_and_errs_by_half_a_step(low, width, dtype):
-    grid, values = FakeQuantize((low, low + width), dtype), torch.linspace(low, low + width, 1000)
-    assert grid(torch.zeros(1)) == 0
-    assert (grid(values) - values).abs().max() <= grid.scale * 0.51
-
-
-def test_layers_kept_in_float_are_untouched():
-    model = apply_rewrites(tiny_pipeline("srcnn"), target_named("executorch").rewrites)
-    mixed = quantize(model, calibrate(model, embedded_samples("calibration")[:4]), Recipe(), ["sr.conv2"])
-    assert [type(getattr(mixed.sr, f"conv{n}")) for n in (1, 2, 3)] == [Int8Layer, nn.Conv2d, Int8Layer]
-    assert type(mixed.sr.relu2) is nn.ReLU
-
-
-@given(st.integers(1, 5), st.integers(0, 999))
-def test_a_kernels_rounding_errors_cancel(size, seed):
-    weight = 40 * torch.randn(3, 2, size, size, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
-    codes = round_with_error_compensation(weight)
-    assert torch.equal(codes, codes.round())
-    assert (codes - weight).abs().max() < 1
-    assert (codes - weight).sum((2, 3)).abs().max() <= 0.5

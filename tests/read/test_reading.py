@@ -8,11 +8,52 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import edge
 from edge.errors import InputError
 from edge.read.output import output_line
-from tests.helpers import encoded, python, word_image
+from tests.helpers import WORDS, assert_refused, encoded, python, word_image
+
+
+def transparent(ink):
+    image = Image.new("RGBA", word_image("Coffee").size, ink)
+    image.putalpha(word_image("Coffee", 255, 0, "L"))
+    return encoded(image)
+
+
+def test_light_text_on_transparent_and_odd_sizes_read():
+    readings = edge.Reader().read([transparent("white"), Image.new("L", (1, 1)), Image.new("RGB", (32, 256))])
+    assert readings[0].text == "Coffee"
+    assert len(readings) == 3
+    assert edge.Reader().read([]) == []
+
+
+def test_read_prints_a_line_each_and_reports_what_it_cannot_read(command, crops, tmp_path):
+    (crops / "1.png").rename(crops / "1 misnamed.jpg")
+    (crops / "broken.png").write_bytes((crops / "0.png").read_bytes()[:90])
+    (crops / "._0.png").write_text("macOS")
+    (crops / ".DS_Store").write_text("macOS")
+    result = command("edge.read", crops, "--save-sr", "sr")
+    rows = [line.split("\t") for line in result.out.splitlines()]
+    assert [text for _, text, _ in rows] == WORDS
+    assert all(0 < float(confidence) <= 1 for _, _, confidence in rows)
+    assert_refused(result, "broken.png")
+    assert [Image.open(path).size for path in (tmp_path / "sr").iterdir()] == [(128, 32)] * 6
+
+
+def test_save_sr_never_writes_over_an_input_or_a_namesake(command, crops):
+    before = (crops / "0.png").read_bytes()
+    word_image("other").save(crops / "0.jpg")
+    assert command("edge.read", crops / "0.png", crops / "0.jpg", "--save-sr", crops).status == 0
+    assert (crops / "0.png").read_bytes() == before
+    assert sorted(path.name for path in crops.glob("0-*")) == ["0-2.png", "0-3.png"]
+
+
+def test_reading_with_onnx_imports_no_torch(bundled, crops):
+    script = "import sys, edge; print(edge.Reader(sys.argv[1]).read([sys.argv[2]])[0].text, 'torch' in sys.modules)"
+    assert python("-c", script, bundled[".onnx"], crops / "0.png").stdout == "Coffee False\n"
+
 
 AWKWARD = st.text(st.sampled_from("a1 \t\r\n\x1b\x85\u2028\"'=+-@.,\\é"), max_size=6)
 

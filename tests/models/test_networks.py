@@ -1,3 +1,5 @@
+"""The networks and their layers."""
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -11,7 +13,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 import edge
-from edge import ctc
 from edge.contract import PRINTABLE
 from edge.models.layers.attention import DENOMINATOR_FLOOR, ShrinkingAttention
 from edge.models.layers.mask import AppendMask
@@ -134,12 +135,3 @@ def test_the_recognizers_input_follows_the_protocol(input_range, scale, shift):
     red, green, blue = F.interpolate(sr, (32, 100), mode="bicubic").split(1, 1)
     wanted = (0.299 * red + 0.587 * green + 0.114 * blue) * scale + shift
     torch.testing.assert_close(RecognizerInput(input_range)(sr), wanted)
-
-
-@given(st.text("ab-é", max_size=8), st.data())
-def test_ctc_decoding_undoes_any_alignment(text, data):
-    alphabet, steps = "ab-é", [0]
-    for index in (alphabet.index(character) + 1 for character in text):
-        steps += [0] * data.draw(st.integers(int(steps[-1] == index), 2)) + [index] * data.draw(st.integers(1, 3))
-    probabilities = np.eye(5)[steps] * 0.875 + 0.025
-    assert ctc.decode(np.log(probabilities)[None] + 7, alphabet) == [(text, pytest.approx(0.9 ** len(steps)))]

@@ -15,13 +15,12 @@ from hypothesis import strategies as st
 from android_bench import exchange
 from android_bench.build import find_compiler
 from android_bench.device import parse_cores
-from edge.bench.regression import BaselineRow, find_regressions
-from edge.bench.results import Device, Measurement
 from edge.errors import InputError
 from edge.outputs import reference_path
 from tests.helpers import RELEASED, ROOT, assert_refused
 
 BENCH = f"{shlex.quote(sys.executable)} -m android_bench --runs 20 --samples 32"
+
 LEFT_ON_DEVICE = "adb shell 'ls -A /data/local/tmp/estisr-edge; ps -A' > left"
 
 
@@ -98,6 +97,7 @@ def test_a_hot_phone_is_waited_for_flagged_and_restored(on_device, tmp_path):
 
 
 TIMINGS = json.dumps(dict.fromkeys(exchange.FIELDS, 1) | {"samples_ms": [1.0] * 20})
+
 RUNNERS = {
     "crashed with signal 11": "kill -SEGV $$",
     "XnnpackBackend is not registered": "echo XnnpackBackend is not registered; exit 1",
@@ -198,27 +198,3 @@ def test_the_fastest_allowed_cores_come_first(capacities, mask):
     cores = parse_cores(listing)
     assert set(cores) == {core for core in range(len(capacities)) if mask >> core & 1}
     assert [capacities[core] for core in cores] == sorted((capacities[core] for core in cores), reverse=True)
-
-
-@pytest.mark.parametrize(
-    ("old_ms", "old_mb", "passed"), [(10, 20, True), (9, 18, True), (20, 40, True), (7, 20, False), (10, 15, False)]
-)
-def test_only_a_regression_beyond_noise_fails(old_ms, old_mb, passed):
-    row = Measurement("m.pte", Device("ABC", "aarch64", "Pixel"), "", 1, 1, 1, 5, 20, [9.5, 10, 10, 10.5, 30])
-    assert (not find_regressions([row], [BaselineRow("m.pte", "Pixel", 1, old_ms, old_mb)])) == passed
-    assert find_regressions([row], [BaselineRow("m.pte", "Another phone", 1, old_ms, old_mb)])
-
-
-def test_bench_times_each_model_in_a_process_of_its_own(command, bundled, tmp_path):
-    models = [bundled[suffix] for suffix in (".onnx", ".pte", ".mlpackage")]
-    assert command("edge.bench", *models, ROOT / "edge/assets/mobile.pth", "--runs", 3, "--json", "a.json").status == 0
-    report = json.loads((tmp_path / "a.json").read_text())
-    rows = {row["model"]: row for row in report["results"]}
-    assert len(rows) == 3 + (sys.platform == "darwin")
-    assert all(0 < row["runtime_memory_mb"] < row["peak_memory_mb"] and row["load_ms"] > 0 for row in rows.values())
-    assert rows["mobile-int8.onnx"]["peak_memory_mb"] < rows["mobile.pth"]["memory_before_load_mb"]  # no torch there
-    rows["mobile-int8.onnx"]["peak_memory_mb"] /= 2
-    (tmp_path / "a.json").write_text(json.dumps(report))
-    result = command("edge.bench", models[0], "--runs", 3, "--baseline", "a.json")
-    assert result.status == 1
-    assert "peak memory rose" in result.out

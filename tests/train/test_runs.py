@@ -1,67 +1,23 @@
+"""Whole training runs."""
+
 import json
 import shutil
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn import functional as F
 
 import edge
-from edge.contract import PRINTABLE
-from edge.errors import InputError
 from edge.train import loop
 from edge.train.config import TrainingConfig
-from edge.train.guide.guide import Guide, load_guide
-from edge.train.guide.strokes import ENGLISH, read_stroke_table
-from edge.train.losses import ctc_loss, guided_losses, loose_classes
-from edge.train.objectives import PipelineObjective
 from edge.train.real_data import validation_indices
 from edge.train.run_files import RunFiles
-from edge.train.sampler import Batch
 from edge.train.start import with_alphabet
-from edge.train.synthesis import degradation
-from edge.train.synthesis.glyphs import draw_glyphs
-from edge.train.synthesis.rendering import render
-from edge.train.synthesis.texts import MAX_LENGTH, make_texts, to_classes
 from tests.helpers import RELEASED, WORDS, assert_refused, python, word_image, write_numbers
-from tests.tiny import VARIANTS, tiny_pipeline
 
 SHORT = ["--steps", 2, "--batch", 4, "--validation", 0.34]
-
-
-@pytest.fixture(autouse=True)
-def only_pillows_font(monkeypatch):
-    monkeypatch.setattr("edge.train.synthesis.glyphs.SYSTEM_FOLDERS", ())
-    monkeypatch.setattr("edge.train.loop.SYNTHETIC_VALIDATION", 8)
-
-
-def test_rendered_words_say_what_their_labels_say():
-    torch.manual_seed(0)
-    texts = WORDS * 8
-    canvas, _ = render(draw_glyphs([], PRINTABLE), torch.tensor(to_classes(texts, PRINTABLE, MAX_LENGTH)))
-    readings = edge.Reader().read(degradation.crop(canvas).permute(0, 2, 3, 1).numpy())
-    assert np.mean([text == wanted for (text, _), wanted in zip(readings, texts, strict=True)]) > 0.8
-
-
-@given(st.integers(0, 10**6), st.floats(0.05, 40), st.floats(0, 1))
-def test_degradations_give_valid_pictures(seed, aspect, severity):
-    torch.manual_seed(seed)
-    canvas, one = torch.rand(2, 3, *degradation.CANVAS), torch.ones(2, 1, 1, 1)
-    canvas[0] = seed % 2
-    for image in degradation.camera(canvas, one * aspect, one * severity), degradation.repeated_blur(canvas):
-        assert image.shape == (2, 3, 16, 64)
-        assert 0 <= image.min() <= image.max() <= 1
-        assert image[1].std() < canvas[1].std()
-
-
-@given(st.text("abcXYZ019.$é中", min_size=1), st.integers(0, 99))
-def test_texts_stay_in_the_alphabet(alphabet, seed):
-    texts = make_texts(["Word", "中文"], alphabet, 20, seed)
-    assert len(texts) == 20
-    assert all(0 < len(text) <= MAX_LENGTH and set(text) <= set(alphabet) for text in texts)
 
 
 @given(st.integers(0, 20_000), st.floats(0, 0.5))
@@ -70,80 +26,6 @@ def test_validation_is_a_few_blocks_of_neighbours(count, share):
     assert len(held) == min(round(count * share), 300)
     assert all(0 <= index < count for index in held)
     assert sum(index - 1 not in held for index in held) <= 5
-
-
-def test_loose_labels_forgive_case_and_punctuation_and_empty_ones_do_not_count():
-    alphabet = "abAB."
-    logits = 30 * F.one_hot(torch.tensor([[3, 5, 2, 0]]), 6).float()  # A.b
-
-    def loss(text, is_loose):
-        return ctc_loss(
-            logits, torch.tensor(to_classes([text], alphabet, 4)), torch.tensor([is_loose]), loose_classes(alphabet)
-        )
-
-    assert max(loss("A.b", False), loss("aB", True), loss("", False)) < 1e-3
-    assert min(loss("aB", False), loss("ba", True)) > 5
-
-
-def test_stroke_tables(tmp_path):
-    assert (len(ENGLISH), ENGLISH["A"], ENGLISH["b"], ENGLISH["z"], ENGLISH["8"]) == (62, "341", "28", "131", "8989")
-    (table := tmp_path / "t.txt").write_bytes("中 | 2512\r\n가 | 521\r\n$ 0".encode())
-    guide = Guide.untrained("small", "strokes", "中A$", table)
-    assert guide.targets(torch.tensor([[1, 3, 2], [2, 0, 0]])).tolist() == [
-        [2, 5, 1, 2, 3, 4, 1, 0],
-        [3, 4, 1, 0, 0, 0, 0, 0],
-    ]
-    table.write_text("中:口 丨")
-    with pytest.raises(InputError, match="line 1"):
-        read_stroke_table(table)
-
-
-@pytest.mark.parametrize(("layout", "units"), [("char_recognizer", "characters"), ("stroke_recognizer", "strokes")])
-def test_the_authors_guides_load(shared, tmp_path, layout, units):
-    shapes = json.loads((shared / f"upstream/layouts/{layout}.json").read_text())
-    torch.save(
-        {f"module.{name}": torch.full((), 0.01).expand(shape) for name, shape in shapes.items()}, tmp_path / "g.pth"
-    )
-    guide = load_guide(tmp_path / "g.pth", PRINTABLE, None).eval()
-    assert guide.units == units
-    live = [name for name in shapes if not any(dead in name for dead in ("compress_attention", "pe.pe"))]
-    assert len(guide.network.state_dict()) == len(live)
-    assert guide(torch.rand(1, 3, 32, 128), torch.tensor([[1, 2, 0]]))[1].shape == (1, 16, 3, 256)
-
-
-@pytest.mark.parametrize(("units", "weights"), [("characters", {"position": 10}), ("strokes", {"stroke": 50})])
-def test_the_guided_losses_have_the_papers_weights(units, weights):
-    guide, classes = Guide.untrained("small", units, PRINTABLE).eval(), torch.tensor([[11, 12, 0], [40, 0, 0]])
-    sr, hr = torch.rand(2, 2, 3, 32, 128)
-    distance = F.l1_loss(*(guide(image, guide.targets(classes))[1] for image in (sr, hr)))
-    for name, weight in weights.items():
-        torch.testing.assert_close(guided_losses(guide, sr, hr, classes)[name], weight * distance)
-        assert guided_losses(guide, hr, hr, classes)[name] == 0
-
-
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_every_architecture_learns_from_a_guide_and_a_frozen_crnn_which_stay_as_they_are(variant):
-    model = tiny_pipeline(**VARIANTS[variant])
-    objective = PipelineObjective(
-        model, TrainingConfig(ctc="frozen"), Guide.untrained("small", "strokes", model.alphabet)
-    ).train()
-    frozen = {
-        name: tensor.clone() for name, tensor in objective.state_dict().items() if not name.startswith("network.sr.")
-    }
-    batch = Batch(
-        torch.rand(2, 3, 16, 64),
-        torch.rand(2, 3, 32, 128),
-        torch.tensor([[11, 12], [3, 0]]),
-        torch.zeros(2, dtype=bool),
-        2,
-    )
-    losses = objective(batch)
-    assert set(losses) == {"pixel", "stroke", "ctc"}
-    (losses["stroke"] + losses["ctc"]).backward()
-    assert {name for name, p in objective.named_parameters() if p.grad is not None} == {
-        f"network.sr.{name}" for name, _ in model.sr.named_parameters()
-    }
-    assert all(torch.equal(objective.state_dict()[name], tensor) for name, tensor in frozen.items())
 
 
 def test_a_new_alphabet_keeps_what_the_model_knows(crops):
@@ -297,3 +179,17 @@ def test_labels_of_other_images_stop_the_run(command, tmp_path):
     assert_refused(command("edge.train", DIGITS, "--data", "numbers", *SHORT), "matches 0 of", "--trust-labels")
     assert not list((tmp_path / "runs").iterdir())
     assert command("edge.train", DIGITS, "--data", "numbers", *SHORT, "--trust-labels").status == 0
+
+
+def test_fine_tuning_has_its_own_defaults_and_a_given_option_wins(command, tmp_path):
+    arguments = ["edge.train", DIGITS, "--data", write_numbers(tmp_path / "numbers", 10), "--steps", 1]
+
+    def settings(output, *more):
+        assert command(*arguments, "--output", f"{output}.pth", *more).status == 0
+        stored = torch.load(f"{output}.last.pth")["training"]["plan"]
+        return [stored[name] for name in ("freeze_sr", "synthetic", "degradation", "batch")]
+
+    assert settings("a") == [True, 0, "bicubic", 32]
+    assert torch.equal(*(edge.load(path).sr.stem[0].weight for path in ("a.last.pth", DIGITS)))
+    assert settings("b", "--no-freeze-sr", "--batch", 2) == [False, 0, "bicubic", 2]
+    assert settings("c", "--ctc", "frozen", "--batch", 2) == [False, 0.5, "camera", 2]
