@@ -42,8 +42,8 @@ class Contender:
     def open(self, threads: int) -> Infer:
         """Each runtime bare, with none of our checks around it. ExecuTorch's thread pool is set by the caller."""
         if self.file.suffix == ".pte":
-            forward = Runtime.get().load_program(self.file).load_method("forward")
-            return lambda image: forward.execute([torch.from_numpy(image)])
+            program = Runtime.get().load_program(self.file)
+            return lambda image: program.load_method("forward").execute([torch.from_numpy(image)])
         if self.file.suffix == ".onnx":
             session = open_session(self.file, threads)
             name = session.get_inputs()[0].name

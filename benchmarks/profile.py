@@ -26,7 +26,7 @@ FRAMES = ("Method::", "Program::", "DELEGATE_CALL", "OPERATOR_CALL")
 
 
 def executorch_events(path: Path, images: np.ndarray, threads: int, folder: Path) -> Iterator[tuple[str, float]]:
-    program = Runtime.get().load_program(path, enable_etdump=True, debug_buffer_size=1 << 20)
+    program = Runtime.get().load_program(path, enable_etdump=True)
     for image in images:
         program.load_method("forward").execute([torch.from_numpy(image)])
     program.write_etdump_result_to_file(str(folder / "dump"), str(folder / "debug"))

@@ -87,7 +87,7 @@ def test_an_error_of_ours_has_its_own_status_and_blames_no_file(command, bundled
 
 def test_a_native_crash_shows_its_last_lines():
     work = "lambda _: [os.write(2, b'noise\\n' * 999 + b'assertion failed in kernel.c\\n'), os.abort()]"
-    done = python("-c", f"import os; from edge import cli; cli.run(cli.parser('a', ''), {work})")
+    done = python("-c", f"import os; from edge.ui import cli; cli.run(cli.parser('a', ''), {work})")
     assert done.returncode < 0
     assert all(words in done.stderr for words in ("error: the process crashed", "kernel.c", "<lambda>"))
     assert len(done.stderr.splitlines()) < 20
