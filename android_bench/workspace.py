@@ -25,7 +25,13 @@ class Workspace:
         is_android = connection.attempt("test -d /data/local/tmp")[0] == 0
         self.folder = f"{'/data/local/tmp' if is_android else '/tmp'}/{NAME}"
         self.scratch = f"{self.folder}/.scratch"
-        connection.run("rm", "-rf", self.scratch)  # left by a run whose cable was pulled
+        self.clear(self.scratch)  # a run whose cable was pulled leaves its files, and sometimes its runner
+
+    def clear(self, folder: str) -> None:
+        """Remove the folder, and stop the runner. Its working directory tells it from a process that reuses its id."""
+        find = f"pid=$(cat {self.scratch}/pid); [ /proc/$pid/cwd -ef {self.scratch} ] || pid="
+        stop = "kill -9 $pid && while kill -0 $pid; do sleep 0.1; done"
+        self.connection.attempt(f"{find}; rm -rf {folder}; {stop}", timeout_s=15)
 
     def sync(self, files: dict[str, Path]) -> None:
         """Make the folder hold these files, by name, and no others."""
@@ -45,8 +51,8 @@ class Workspace:
         self.connection.run("chmod", "755", *(f"{self.folder}/{name}" for name in files))
 
     def start(self, words: list[str], timeout_s: float) -> tuple[int, str]:
-        """Run a program in such a way that `open_workspace` can stop it."""
-        script = f"echo $$ > {self.scratch}/pid && exec {shlex.join(words)}"  # so it cannot start after the cleanup
+        """Run a program in such a way that `clear` can stop it, and that it cannot start after that."""
+        script = f"cd {self.scratch} && echo $$ > pid && exec {shlex.join(words)}"
         status, output = self.connection.attempt(f"sh -c {shlex.quote(script)}", timeout_s)
         self.connection.run("rm", "-f", f"{self.scratch}/pid")
         return status, output
@@ -65,6 +71,4 @@ def open_workspace(connection: Connection, keep_files: bool) -> Iterator[Workspa
         yield space
     finally:
         with suppress(InputError):  # a device that is gone is tidied by the next run
-            doomed = space.scratch if keep_files else space.folder
-            stop = "kill -9 $pid && while kill -0 $pid; do sleep 0.1; done"
-            connection.attempt(f"pid=$(cat {space.scratch}/pid); rm -rf {doomed}; {stop}", timeout_s=15)
+            space.clear(space.scratch if keep_files else space.folder)

@@ -135,7 +135,7 @@ PLUG_IN_AND_RUN = f"adb connect 127.0.0.1:6520 > /dev/null; adb wait-for-device;
     ids=["ctrl-c", "cable"],
 )
 def test_ctrl_c_and_a_pulled_cable_mid_run(on_device, tmp_path, event, status, recovery):
-    script(tmp_path / "runner", "touch /tmp/started; exec sleep 99")
+    script(tmp_path / "runner", "trap '' HUP; touch /tmp/started; exec sleep 99")  # adbd's hang-up may not stop it
     result = on_device(
         f"env --default-signal=INT {BENCH} --runner runner & until adb shell test -e /tmp/started; do sleep 0.2; done; "
         f"{event} > /dev/null; wait $!; s=$?; {recovery}; {LEFT_ON_DEVICE}; exit $s"
