@@ -12,7 +12,6 @@ from pathlib import Path
 
 from rich.table import Table
 
-from edge.data.datasets import open_data
 from edge.data.embedded import embedded_samples
 from edge.data.samples import load_samples
 from edge.outputs import reference_path
@@ -23,7 +22,7 @@ from edge.parity.reference import Reference, run_server
 from edge.parity.reference_file import read_reference
 from edge.runtimes import open_model
 from edge.train.config import TrainingConfig
-from edge.train.real_data import validation_indices
+from edge.train.real_data import open_splits
 from edge.ui import cli
 from edge.ui.terminal import show, track
 
@@ -61,15 +60,8 @@ def worst_figures(sets: list[list[SampleErrors]], tolerance: Tolerance) -> dict[
 
 
 def main(args: argparse.Namespace) -> object:
-    sets = [embedded_samples("verification")]
-    for entries in (entries for path in args.data for entries in open_data(path).values()):
-        sets.append(
-            list(
-                load_samples(
-                    (entries[i] for i in sorted(validation_indices(len(entries), TrainingConfig.validation))), []
-                )
-            )
-        )
+    config, sets = TrainingConfig(data=args.data), [embedded_samples("verification")]
+    sets += [list(load_samples(split.held_out(config.validation), [])) for split in open_splits(config).values()]
     references: dict[str, list[Reference]] = {}
     results = {}
     for path in track(args.artifacts, "Comparing"):

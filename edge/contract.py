@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 LR_SIZE = (16, 64)  # height, width
 SR_SIZE = (32, 128)
 RECOGNIZER_SIZE = (32, 100)
+# How a long line is read: see edge/data/windows.py. Stored artifacts and references rely on these values.
+WINDOW_STRIDE = 51  # pixels of the input, which is 20 of the recognizer's 26 steps
+WINDOW_MARGIN_STEPS = 3  # dropped on each side of a cut
+LINE_SCALE = 0.8  # a line is narrowed to this share of its width
 
 INPUT_RANGES = ("unit", "signed", "standardized")  # of a recognizer: [0, 1], [-1, 1], or each image to its own
 
@@ -61,6 +65,9 @@ class Metadata:
     versions: str  # tool -> version, as JSON
     calibration: str = ""  # the calibration samples' digests, so that no check uses those samples
     float_layers: str = ""  # the layers of an int8 artifact that parity kept in float
+    window_stride: str = str(WINDOW_STRIDE)
+    window_margin_steps: str = str(WINDOW_MARGIN_STEPS)
+    line_scale: str = str(LINE_SCALE)
     format_version: str = str(ARTIFACT_VERSION)
 
     @classmethod

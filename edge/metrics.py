@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -43,6 +44,23 @@ def expected_text(label: str, alphabet: str) -> str:
     """
     label = unicodedata.normalize("NFC", label)
     return "".join(as_in_alphabet(c, alphabet) or c * c.isalnum() for c in label) or label
+
+
+def edit_distance(text: str, label: str) -> int:
+    """How many characters must be inserted, deleted or replaced. Each row of the usual table is one NumPy step."""
+    characters, places = np.array(list(map(ord, label))), np.arange(len(label) + 1)
+    distances = places
+    for row, character in enumerate(map(ord, text), 1):
+        without_insertions = np.minimum(distances[1:] + 1, distances[:-1] + (characters != character))
+        distances = np.minimum.accumulate(np.append(row, without_insertions) - places) + places
+    return int(distances[-1])
+
+
+def calibration_error(confidences: Sequence[float], right: Sequence[bool]) -> float:
+    """The expected calibration error: how far confidence lies from accuracy, on average, in ten bins of equal width."""
+    known = np.nan_to_num(confidences)
+    bins = np.minimum(10 * known, 9).astype(int)
+    return float(np.abs(np.bincount(bins, known - np.array(right))).sum() / len(known))
 
 
 def psnr_db(mean_squared_error: float) -> float:

@@ -92,7 +92,7 @@ CHECKPOINT = Kind(
 )
 REFERENCE = Kind("a reference", lambda path: re.match(rb"PK.*estisr-edge reference", _head(path), re.S) is not None)
 ARTIFACT = Kind("an artifact", _is_artifact)
-SR_IMAGE = Kind("an SR image", lambda path: b"Software\0" + SIGNATURE.encode() in _head(path))
+PICTURE = Kind("a picture", lambda path: b"Software\0" + SIGNATURE.encode() in _head(path))
 
 
 def artifact_outputs(artifact: Path) -> list[Output]:

@@ -19,4 +19,5 @@ if __name__ == "__main__":
     sampler = BatchSampler(config, load_real_data(config, PRINTABLE), PRINTABLE, torch.device("cpu"))
     torch.manual_seed(config.seed)
     for purpose in ("calibration", "verification"):
-        write_sheet(sampler.synthetic_samples(SAMPLES), ASSETS / f"{purpose}.png")
+        words = [sample for sample in sampler.synthetic_samples(3 * SAMPLES) if sample.window_count == 1]
+        write_sheet([sample for sample in words if sample.label][:SAMPLES], ASSETS / f"{purpose}.png")

@@ -44,12 +44,12 @@ def write_lmdb(folder, count):
     return folder
 
 
-def write_numbers(folder, count):
-    """A labelled folder of distinct numbers, such as the released digits.pth reads."""
+def write_numbers(folder, count, repeats=1):
+    """A labelled folder of distinct numbers, such as the released digits.pth reads. Repeats make them long."""
     folder.mkdir()
-    numbers = random.Random(0).sample(range(100, 10**6), count)
+    numbers = [str(number) * repeats for number in random.Random(0).sample(range(100, 10**6), count)]
     for index, number in enumerate(numbers):
-        word_image(str(number)).save(folder / f"{index}.png")
+        word_image(number).save(folder / f"{index}.png")
     (folder / "labels.tsv").write_text("".join(f"{index}.png\t{number}\n" for index, number in enumerate(numbers)))
     return folder
 

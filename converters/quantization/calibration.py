@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from edge.data.samples import Sample, in_batches, stack_images
+from edge.data.samples import Sample, batches_of_windows, stack_images
 from edge.ui.terminal import track
 
 WATCHED = (nn.Conv2d, nn.Linear, nn.ReLU, nn.LeakyReLU, nn.ELU)
@@ -33,7 +33,7 @@ def calibrate(model: nn.Module, samples: list[Sample]) -> Ranges:
         return module.register_forward_hook(widen)
 
     hooks = [watch(name, module) for name, module in model.named_modules() if isinstance(module, WATCHED)]
-    for batch in track(list(in_batches(samples, 16)), "Calibrating"):
+    for batch in track(list(batches_of_windows(samples, 16)), "Calibrating"):
         model(torch.from_numpy(stack_images(batch)))
     for hook in hooks:
         hook.remove()

@@ -45,13 +45,15 @@ def _open_encoded(file: Any) -> Image.Image:
         return Image.open(file, formats=["HEIF"])
 
 
-def open_image(source: ImageSource, name: str | None = None, index: int = 0) -> Image.Image:
-    """An upright RGB image from a path, an open file, encoded bytes, a Pillow image or an H x W (x C) array.
-
-    An error calls it `name`, or by its path, or else by its `index` among the caller's images.
-    """
+def name_of(source: ImageSource, index: int = 0) -> str:
+    """For messages: an image's path or, without one, its place among the caller's images."""
     path = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
-    name = name or (os.fspath(path) if isinstance(path, str | os.PathLike) else f"the image at index {index}")
+    return os.fspath(path) if isinstance(path, str | os.PathLike) else f"the image at index {index}"
+
+
+def open_image(source: ImageSource, name: str | None = None) -> Image.Image:
+    """An upright RGB image from a path, an open file, encoded bytes, a Pillow image or an H x W (x C) array."""
+    name = name or name_of(source)
     if not is_one_image(source) or isinstance(source, io.TextIOBase):
         kinds = "a path, a file opened with 'rb', bytes, a Pillow image or an H x W (x C) array"
         raise InputError(f"cannot read {name}: it is a {type(source).__name__}, not {kinds}.")

@@ -4,19 +4,19 @@ import hashlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
-from PIL.Image import Image
+from PIL.Image import Image, Transpose
 
-from edge.contract import LR_SIZE, SR_SIZE
+from edge.contract import LR_SIZE, SR_SIZE, WINDOW_STRIDE, Outputs
 from edge.data.images import open_image, resize_pixels, to_float
+from edge.data.windows import MAX_ASPECT, cut_windows, line_width, window_count
 from edge.errors import InputError
 from edge.ui.terminal import say
 
-Item = TypeVar("Item")
+TALL_ASPECT = 1.3  # height over width, from which a crop may be a word on its side
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,29 +32,57 @@ class Entry:
 @dataclass(frozen=True)
 class Sample:
     name: str
-    image: np.ndarray  # uint8, 3 x 16 x 64
+    image: np.ndarray  # uint8, 3 x 16 x 64; a long line is as wide as its windows
     hr: np.ndarray | None  # uint8, 3 x 32 x 128
     label: str | None
+    sideways: np.ndarray | None = None  # like `image`, of a tall crop after a quarter turn
+    source_size: tuple[int, int] = LR_SIZE[::-1]  # width and height before resizing
 
     @classmethod
     def of(cls, name: str, image: Image, hr: Image | None = None, label: str | None = None) -> "Sample":
-        return cls(name, resize_pixels(image, LR_SIZE), None if hr is None else resize_pixels(hr, SR_SIZE), label)
+        if hr is not None:  # the papers stretch every pair to one size
+            return cls(name, resize_pixels(image, LR_SIZE), resize_pixels(hr, SR_SIZE), label, None, image.size)
+        check_length(name, image)
+        is_tall = image.height > TALL_ASPECT * image.width
+        sideways = as_line(image.transpose(Transpose.ROTATE_90)) if is_tall else None
+        return cls(name, as_line(image), None, label, sideways, image.size)
+
+    @property
+    def window_count(self) -> int:
+        return 1 + (self.image.shape[2] - LR_SIZE[1]) // WINDOW_STRIDE
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.image.tobytes()).hexdigest()[:12]
 
 
+def as_line(image: Image, zoom: int = 1) -> np.ndarray:
+    """Stretched to the height of the model's input, times `zoom`, and to a whole number of windows."""
+    return resize_pixels(image, (zoom * LR_SIZE[0], zoom * line_width(window_count(image.width / image.height))))
+
+
 def stack_images(samples: Iterable[Sample]) -> np.ndarray:
-    """The samples' images as a model takes them."""
-    return to_float(np.stack([sample.image for sample in samples]))
+    """The samples' windows, one after another, as a model takes them."""
+    return to_float(np.concatenate([cut_windows(sample.image) for sample in samples]))
+
+
+def per_sample(samples: Sequence[Sample], outputs: Outputs) -> list[Outputs]:
+    """A model's outputs for `stack_images(samples)`, split into each sample's windows."""
+    cuts = np.cumsum([sample.window_count for sample in samples])[:-1]
+    return list(map(Outputs, np.split(outputs.sr, cuts), np.split(outputs.logits, cuts)))
+
+
+def check_length(name: str, image: Image) -> Image:
+    if max(image.size) > MAX_ASPECT * min(image.size):
+        raise InputError(f"cannot read {name}: it is over {MAX_ASPECT} times as long as it is high. Cut it in parts.")
+    return image
 
 
 def open_entries(entries: Iterable[Entry], unreadable: list[str]) -> Iterator[tuple[Entry, Image, Image | None]]:
     """Each entry with its image and its HR twin. One that cannot be read is reported, and added to `unreadable`."""
     for entry in entries:
         try:
-            image = open_image(entry.image, entry.name)
+            image = check_length(entry.name, open_image(entry.image, entry.name))
             hr = None if entry.hr is None else open_image(entry.hr, f"the HR twin of {entry.name}")
         except InputError as error:
             say(f"error: {error}")
@@ -67,9 +95,15 @@ def load_samples(entries: Iterable[Entry], unreadable: list[str]) -> Iterator[Sa
     return (Sample.of(entry.name, image, hr, entry.label) for entry, image, hr in open_entries(entries, unreadable))
 
 
-def in_batches(items: Iterable[Item], size: int = 64) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
+def batches_of_windows(samples: Iterable[Sample], windows: int = 64) -> Iterator[list[Sample]]:
+    """Batches that hold this many windows, or as few more as the last line brings."""
+    batch, count = [], 0
+    for sample in samples:
+        batch.append(sample)
+        if (count := count + sample.window_count) >= windows:
+            yield batch
+            batch, count = [], 0
+    if batch:
         yield batch
 
 

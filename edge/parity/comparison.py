@@ -8,7 +8,8 @@ import numpy as np
 
 from edge import ctc, metrics
 from edge.contract import Outputs
-from edge.data.samples import Sample, stack_images
+from edge.data.samples import Sample, per_sample, stack_images
+from edge.data.windows import join_images, join_logits
 
 # The server is sure of a text when, at every step, each class that would change it is this far behind in logits.
 SURE_MARGIN = 1.0
@@ -82,14 +83,38 @@ class Errors:
         )
 
 
-def is_sure(logits: np.ndarray) -> np.ndarray:
-    """For each sample, whether a small error could not change its text. An empty text is no evidence of reading."""
-    return (ctc.text_margin(logits) >= SURE_MARGIN) & logits.argmax(-1).any(1)
+def is_sure(window_logits: np.ndarray) -> bool:
+    """Whether a small error could not change a sample's text. An empty text is no evidence of reading."""
+    logits = join_logits(window_logits)
+    return bool(ctc.text_margin(logits[None])[0] >= SURE_MARGIN and logits.argmax(-1).any())
 
 
 def _centred(logits: np.ndarray) -> np.ndarray:
     """Adding a number to all of a step's logits changes no probability, so it is no error."""
     return logits - logits.mean(-1, keepdims=True)
+
+
+def _compare_sample(sample: Sample, server: Outputs, model: Outputs, alphabet: str) -> tuple[SampleErrors, Example]:
+    """The outputs are those of the sample's windows. The texts are read from them joined, as an app reads them."""
+    server_logits, logits = _centred(join_logits(server.logits)), _centred(join_logits(model.logits))
+    server_text, text = (ctc.spell(ctc.best_path(line), alphabet) for line in (server_logits, logits))
+    expected = None if sample.label is None else metrics.expected_text(sample.label, alphabet)
+    sr_error = np.abs(model.sr - server.sr)
+    row = SampleErrors(
+        name=sample.name,
+        sr_peak=float(np.abs(server.sr).max()),
+        sr_max_error=float(sr_error.max()),
+        sr_squared_error=float(np.square(sr_error).mean(dtype=float)),
+        logit_squared_error=float(np.square(logits - server_logits).mean(dtype=float)),
+        logit_variance=float(np.square(server_logits).mean(dtype=float)),
+        is_sure=is_sure(server.logits),
+        same_text=text == server_text,
+        server_exact=None if expected is None else server_text == expected,
+        exact=None if expected is None else text == expected,
+    )
+    broken_margin = 0 if row.same_text else float(ctc.text_margin(server_logits[None])[0])
+    badness = broken_margin, float(np.nan_to_num(row.sr_squared_error, nan=np.inf))
+    return row, Example(sample, join_images(server.sr), join_images(model.sr), server_text, text, badness)
 
 
 @np.errstate(all="ignore")  # NaN is a finding here, not a warning
@@ -103,25 +128,9 @@ def compare(
         model = run(stack_images(samples))
         if model.logits.shape != server.logits.shape:
             raise ShapeMismatch(f"logits of {model.logits.shape[1:]}, not {server.logits.shape[1:]}")
-        server_readings, readings = ctc.decode(server.logits, alphabet), ctc.decode(model.logits, alphabet)
-        sure, margins = is_sure(server.logits), ctc.text_margin(server.logits)
-        for i, sample in enumerate(samples):
-            server_text, text, label = server_readings[i].text, readings[i].text, sample.label
-            sr_error, server_logits = np.abs(model.sr[i] - server.sr[i]), _centred(server.logits[i])
-            row = SampleErrors(
-                name=sample.name,
-                sr_peak=float(np.abs(server.sr[i]).max()),
-                sr_max_error=float(sr_error.max()),
-                sr_squared_error=float(np.square(sr_error).mean(dtype=float)),
-                logit_squared_error=float(np.square(_centred(model.logits[i]) - server_logits).mean(dtype=float)),
-                logit_variance=float(np.square(server_logits).mean(dtype=float)),
-                is_sure=bool(sure[i]),
-                same_text=text == server_text,
-                server_exact=None if label is None else server_text == metrics.expected_text(label, alphabet),
-                exact=None if label is None else text == metrics.expected_text(label, alphabet),
-            )
-            badness = 0 if row.same_text else float(margins[i]), float(np.nan_to_num(row.sr_squared_error, nan=np.inf))
+        for sample, wanted, got in zip(samples, per_sample(samples, server), per_sample(samples, model), strict=True):
+            row, example = _compare_sample(sample, wanted, got, alphabet)
             rows.append(row)
-            worst.append(Example(sample, server.sr[i], model.sr[i], server_text, text, badness))
+            worst.append(example)
         worst = sorted(worst, key=lambda example: example.badness, reverse=True)[:WORST_KEPT]
     return rows, worst

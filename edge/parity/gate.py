@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from edge.contract import Metadata, Outputs
+from edge.data.samples import per_sample
 from edge.parity.comparison import Errors, Example, SampleErrors, ShapeMismatch, compare, is_sure
 from edge.parity.reference import Provenance, Reference
 
@@ -94,7 +95,7 @@ def weigh_evidence(reference: Reference, metadata: Metadata, min_accuracy: float
     samples = sure = labelled = 0
     for batch, server in reference.without(metadata.calibration.split()).batches():
         samples += len(batch)
-        sure += int(is_sure(server.logits).sum())
+        sure += sum(is_sure(outputs.logits) for outputs in per_sample(batch, server))
         labelled += sum(sample.label is not None for sample in batch)
     wanted = [(Criterion("samples", samples, "at least", MIN_SAMPLES, "d"), "Give more images as --data or --samples")]
     if min_sure := TOLERANCES[metadata.precision].min_sure_samples:

@@ -5,14 +5,16 @@ import pickle
 import shlex
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from edge.checkpoints.source import ModelSource
 from edge.contract import Outputs
-from edge.data.samples import Sample, in_batches, stack_images
+from edge.data.samples import Sample, batches_of_windows, per_sample, stack_images
 from edge.runtimes import Runtime
 
 BATCH = 64
@@ -54,8 +56,17 @@ class Provenance:
     inputs: Inputs = field(default=Inputs(), repr=False)
 
 
+def select(samples: list[Sample], outputs: Outputs, indices: Sequence[int]) -> tuple[list[Sample], Outputs]:
+    """Some of a batch's samples, with the outputs of their windows."""
+    each = per_sample(samples, outputs)
+    sr, logits = map(np.concatenate, zip(*(each[index] for index in indices), strict=True))
+    return [samples[index] for index in indices], Outputs(sr, logits)
+
+
 @dataclass(frozen=True)
 class Reference:
+    """A batch's outputs are those of its samples' windows, one after another."""
+
     provenance: Provenance
     batches: Callable[[], Iterator[tuple[list[Sample], Outputs]]]
 
@@ -72,7 +83,7 @@ class Reference:
                         seen.add(sample.digest)
                         kept.append(index)
                 if kept:
-                    yield [samples[index] for index in kept], Outputs(outputs.sr[kept], outputs.logits[kept])
+                    yield select(samples, outputs, kept)
 
         return Reference(self.provenance, batches)
 
@@ -82,7 +93,7 @@ class Reference:
             for samples, outputs in self.batches():
                 if left <= 0:
                     return
-                yield samples[:left], Outputs(outputs.sr[:left], outputs.logits[:left])
+                yield select(samples, outputs, range(len(samples))[:left])
                 left -= len(samples)
 
         return Reference(self.provenance, batches)
@@ -100,7 +111,7 @@ def run_server(server: Runtime, samples: Iterable[Sample], inputs: Inputs = Inpu
     )
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the reference does)
     starts = []
-    for batch in in_batches(samples, BATCH):
+    for batch in batches_of_windows(samples, BATCH):
         starts.append(spool.tell())
         pickle.dump((batch, server.run(stack_images(batch))), spool)
 

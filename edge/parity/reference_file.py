@@ -2,21 +2,23 @@
 
 import json
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from edge.contract import LR_SIZE, SR_SIZE, Outputs, check_version, from_known_fields
-from edge.data.samples import Sample
+from edge.data.samples import Sample, batches_of_windows
+from edge.data.windows import cut_windows, join_images
 from edge.errors import InputError
 from edge.file_types import file_type
 from edge.outputs import REFERENCE
 from edge.parity.reference import BATCH, Inputs, Provenance, Reference
 
 FORMAT = "estisr-edge reference"
-VERSION = 1
+VERSION = 2  # in version 1, every sample was one window
 MAX_SAMPLES = 10_000  # in a file
-SAMPLE_BYTES = 62_000
+SAMPLE_BYTES = 62_000  # for each of its windows
 MAX_BYTES = 4 << 30
 HOW_TO_RECORD = "Record one on the server with `python -m edge.parity --record`."
 
@@ -34,10 +36,13 @@ def write_reference(reference: Reference, path: Path) -> None:
         "origin": origin,
         "names": [sample.name for sample in samples],
         "labels": [sample.label for sample in samples],
+        "windows": [sample.window_count for sample in samples],
     }
+    if sum(len(outputs.sr) for _, outputs in batches) * SAMPLE_BYTES > MAX_BYTES:
+        raise InputError(f"the reference would be over the limit of {MAX_BYTES >> 30} GiB. Record fewer --samples.")
     sr, logits = map(np.concatenate, zip(*(outputs for _, outputs in batches), strict=True))
     with path.open("wb") as file:
-        images = np.stack([sample.image for sample in samples])
+        images = np.concatenate([cut_windows(sample.image) for sample in samples])
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), images=images, sr=sr, logits=logits)
 
 
@@ -72,9 +77,19 @@ def read_reference(path: Path, limit: int | None = None) -> Reference:
         images, sr, logits = arrays["images"], arrays["sr"], arrays["logits"]
         if (images.shape, sr.shape, len(logits)) != ((len(sr), 3, *LR_SIZE), (len(sr), 3, *SR_SIZE), len(sr)):
             raise ValueError("its arrays do not fit each other")
-        rows = zip(header["names"], images, header["labels"], strict=True)
+        counts = header["windows"] if header["version"] > 1 else [1] * len(images)
+        if sum(counts) != len(images) or min(counts) < 1:
+            raise ValueError("its samples do not fit its arrays")
+        lines = map(join_images, np.split(images, np.cumsum(counts)[:-1]))
+        rows = zip(header["names"], lines, header["labels"], strict=True)
         samples = [Sample(name, image, None, label) for name, image, label in rows][:limit]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a whole reference ({error}). Record it again.") from error
-    parts = [slice(start, min(start + BATCH, len(samples))) for start in range(0, len(samples), BATCH)]
-    return Reference(provenance, lambda: ((samples[part], Outputs(sr[part], logits[part])) for part in parts))
+
+    def batches() -> Iterator[tuple[list[Sample], Outputs]]:
+        end = 0
+        for batch in batches_of_windows(samples, BATCH):
+            start, end = end, end + sum(sample.window_count for sample in batch)
+            yield batch, Outputs(sr[start:end], logits[start:end])
+
+    return Reference(provenance, batches)

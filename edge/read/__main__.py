@@ -1,7 +1,8 @@
-"""Read word crops. Prints path<TAB>text<TAB>confidence, a line for each.
+"""Read crops of words or lines, or whole photographs. Prints path<TAB>text<TAB>confidence, a line for each.
 
-example:
+examples:
   python -m edge.read crop.png more-crops/ --model artifacts/mobile-int8.pte --save-sr sharpened
+  python -m edge.read receipt.jpg --detect --draw marked
 """
 
 import argparse
@@ -19,33 +20,45 @@ class Readings:
 
 
 def main(args: argparse.Namespace) -> Readings:
+    from edge import ctc
     from edge.data.images import images_in
-    from edge.data.samples import Entry, load_samples
-    from edge.read.crops import read_crops
-    from edge.read.output import output_line, save_sr, sr_paths
+    from edge.data.samples import Entry
+    from edge.read.files import read_crop_files, read_photo_files
+    from edge.read.output import output_line, picture_paths
     from edge.runtimes import default_threads, open_model
     from edge.ui.terminal import track
 
+    if args.draw and not args.detect:
+        raise InputError("--draw shows the boxes that --detect finds. Give both.")
+    if args.save_sr and args.detect:
+        raise InputError("--save-sr is for crops. With --detect, --draw shows what was read.")
     names = [str(p) for given in args.images for p in (images_in(Path(given)) if Path(given).is_dir() else [given])]
     if not names:
         raise InputError(f"there are no images in {', '.join(args.images)}.")
-    outputs = sr_paths(names, args.save_sr) if args.save_sr else {}
+    folder, option = (args.draw, "--draw") if args.detect else (args.save_sr, "--save-sr")
+    pictures = picture_paths(names, folder, option) if folder else {}
     threads = args.threads or default_threads(args.model)
     runtime, result = open_model(args.model, threads, **options.model_source(args, None).options), Readings()
+    ctc.check_allowed(args.allow, runtime.metadata.alphabet)
     entries = (Entry(name, Path(name)) for name in track(names, "Reading"))
-    for sample, (text, confidence), sr in read_crops(runtime, load_samples(entries, result.unreadable)):
-        if outputs:
-            save_sr(sr, outputs[sample.name])
-        print(output_line(sample.name, text, confidence))
-        result.results.append({"path": sample.name, "text": text, "confidence": confidence})
+    read_files = read_photo_files if args.detect else read_crop_files
+    for path, (text, confidence), corners in read_files(runtime, entries, args.allow, pictures, result.unreadable):
+        print(output_line(path, text, confidence, corners))
+        result.results.append(
+            {"path": path, "text": text, "confidence": confidence} | ({"box": corners} if corners else {})
+        )
     return result
 
 
 if __name__ == "__main__":
     command = cli.parser("edge.read", __doc__)
-    command.add_argument("images", nargs="+", metavar="IMAGE", help="a crop of one word, or a folder of them")
-    command.add_argument("--model", type=Path, help="a checkpoint or an artifact (default: the bundled model)")
-    command.add_argument("--save-sr", type=Path, metavar="DIR", help="write the enlarged images here")
+    add = command.add_argument
+    add("images", nargs="+", metavar="IMAGE", help="a crop of a word or a line, or a folder of them")
+    add("--model", type=Path, help="a checkpoint or an artifact (default: the bundled model)")
+    add("--allow", metavar="CHARS", help="read only these characters")
+    add("--save-sr", type=Path, metavar="DIR", help="write the enlarged images here")
+    add("--detect", action="store_true", help="find the text in whole photographs, and print each box's corners too")
+    add("--draw", type=Path, metavar="DIR", help="write copies of those photographs here, with the boxes and texts")
     options.add_threads_option(command)
     options.add_checkpoint_options(command)
     cli.run(command, main)

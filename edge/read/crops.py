@@ -1,23 +1,74 @@
 """Samples in, readings out: the one path that `edge.read`, `edge.Reader` and evaluation share."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from edge import ctc
-from edge.data.samples import Sample, in_batches, stack_images
+from edge.data.samples import Sample, batches_of_windows, per_sample, stack_images
+from edge.data.windows import join_images, join_logits
 from edge.runtimes import Runtime
+
+# Chosen on validation data. The first two are per character, so that a line is not retried for being long.
+RETRY_BELOW = 0.85  # a crop that is less sure is also read upside down
+MIN_TURNED_CONFIDENCE = 0.6
+MIN_TURNED_GAIN = 1.5  # how many times surer than the upright reading a turned one must be
+MIN_SIDEWAYS_LENGTH = 3  # any tall letter is also some character on its side
 
 
 class ReadCrop(NamedTuple):
     sample: Sample
     reading: ctc.Reading
-    sr: np.ndarray
+    sr: np.ndarray  # the right way up
 
 
-def read_crops(runtime: Runtime, samples: Iterable[Sample]) -> Iterator[ReadCrop]:
-    """In the samples' order, a batch at a time, so that memory does not grow with their number."""
-    for batch in in_batches(samples):
-        sr, logits = runtime.run(stack_images(batch))
-        yield from map(ReadCrop, batch, ctc.decode(logits, runtime.metadata.alphabet), sr)
+def _read_as_given(runtime: Runtime, samples: Iterable[Sample], allow: str | None) -> Iterator[ReadCrop]:
+    alphabet = runtime.metadata.alphabet
+    for batch in batches_of_windows(samples):
+        outputs = per_sample(batch, runtime.run(stack_images(batch)))
+        lines = [join_logits(output.logits) for output in outputs]
+        readings = ctc.decode([ctc.restrict(line, alphabet, allow) for line in lines] if allow else lines, alphabet)
+        yield from map(ReadCrop, batch, readings, (join_images(output.sr) for output in outputs))
+
+
+def _confidence_per_character(reading: ctc.Reading) -> float:
+    return reading.confidence ** (1 / max(1, len(reading.text)))
+
+
+def _other_ways_up(crop: ReadCrop) -> list[np.ndarray]:
+    sample, images = crop.sample, []
+    if sample.hr is None and _confidence_per_character(crop.reading) < RETRY_BELOW:  # pairs keep the papers' protocol
+        images.append(sample.image[:, ::-1, ::-1])
+    if sample.sideways is not None:
+        images += [sample.sideways, sample.sideways[:, ::-1, ::-1]]
+    return images
+
+
+def _is_better_turned(upright: ReadCrop, turned: ReadCrop) -> bool:
+    text, confidence = turned.reading
+    if not text or _confidence_per_character(turned.reading) < MIN_TURNED_CONFIDENCE:
+        return False
+    # A word on its side, squeezed into one window, can pass for a single character with any confidence.
+    is_word_on_its_side = (
+        len(text) >= MIN_SIDEWAYS_LENGTH > len(upright.reading.text) and upright.sample.sideways is not None
+    )
+    return is_word_on_its_side or confidence > MIN_TURNED_GAIN * upright.reading.confidence
+
+
+def read_crops(runtime: Runtime, samples: Iterable[Sample], allow: str | None = None) -> Iterator[ReadCrop]:
+    """In the samples' order, a batch at a time, so that memory does not grow with their number.
+
+    With `allow`, only those characters are read.
+    """
+    for batch in batches_of_windows(samples):
+        crops = list(_read_as_given(runtime, batch, allow))
+        retries = [(index, image) for index, crop in enumerate(crops) for image in _other_ways_up(crop)]
+        turned = _read_as_given(runtime, (replace(batch[index], image=image) for index, image in retries), allow)
+        better: dict[int, list[ReadCrop]] = {}
+        for (index, _), crop in zip(retries, turned, strict=True):
+            if _is_better_turned(crops[index], crop):
+                better.setdefault(index, []).append(crop._replace(sample=batch[index]))
+        for index, crop in enumerate(crops):
+            yield max(better.get(index, [crop]), key=lambda candidate: candidate.reading.confidence)

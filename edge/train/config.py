@@ -46,9 +46,13 @@ class TrainingConfig:
     denoise: bool = flag(MODEL, "the paper's token corruption, in training only")
 
     data: list[Path] = paths(SAMPLES, "DATA", "real crops or LR-HR pairs")
+    caseless_data: list[Path] = paths(SAMPLES, "DATA", "the same, with labels of unreliable case")
     loose_data: list[Path] = paths(SAMPLES, "DATA", "the same, with unreliable case and punctuation")
     trust_labels: bool = flag(SAMPLES, "go on even if the starting model confidently reads other texts")
     fonts: list[Path] = paths(SAMPLES, "DIR", "fonts for synthetic words (default: the system's)")
+    backgrounds: Path | None = option(
+        SAMPLES, None, "pictures without text, to put behind them", type=Path, metavar="DATA"
+    )
     words: Path | None = option(
         SAMPLES, None, "their vocabulary, commonest first (default: the labels)", type=Path, metavar="FILE"
     )
@@ -90,7 +94,10 @@ class TrainingConfig:
         SCHEDULE, None, "fit the schedule into this time, if the steps would take longer", type=positive_float
     )
     batch: int = option(
-        SCHEDULE, 64, "samples a step, in each process (default: 64; in fine-tuning, 32)", type=positive_int
+        SCHEDULE,
+        64,
+        "samples a step, in each process, a long line counting once for each window (default: 64; in fine-tuning, 32)",
+        type=positive_int,
     )
     lr: float | None = option(
         SCHEDULE, None, "the peak rate (default: 3e-4; 1e-3 for new characters; 2e-3 from scratch)", type=positive_float

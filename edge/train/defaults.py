@@ -14,13 +14,11 @@ MIN_STEPS, MAX_STEPS = 100, 2000
 
 def with_defaults(config: TrainingConfig, real_data: RealDataset, starting_model: Pipeline | None) -> TrainingConfig:
     """Teaching a trained model some labelled crops has a recipe of its own. All else keeps the plain defaults."""
-    is_for_reading = (
-        config.ctc == "joint" and config.loss == "pixel" and any(real_data.texts) and not len(real_data.pairs)
-    )
+    is_for_reading = config.ctc == "joint" and config.loss == "pixel" and real_data.texts and not real_data.pairs
     if starting_model is None or config.preset or not is_for_reading:
         return config
     batch = FINE_TUNING_BATCH if "batch" in config.unset else config.batch
-    steps = min(max(FINE_TUNING_EPOCHS * len(real_data.texts) // batch, MIN_STEPS), MAX_STEPS)
+    steps = min(max(FINE_TUNING_EPOCHS * len(real_data.hr) // batch, MIN_STEPS), MAX_STEPS)
     recipe = {
         "synthetic": config.synthetic if config.fonts or config.words else 0.0,
         "degradation": "bicubic",

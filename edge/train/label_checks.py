@@ -2,18 +2,33 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import IntEnum
 
-from edge import ctc, metrics
-from edge.data.samples import Sample, stack_images
+from edge import metrics
+from edge.data.samples import Sample
 from edge.errors import InputError
 from edge.models.pipeline import Pipeline
-from edge.parity.comparison import is_sure
+from edge.read.crops import read_crops
 from edge.runtimes import open_model
-from edge.train.synthesis.texts import MAX_LENGTH, in_alphabet
+from edge.train.synthesis.texts import in_alphabet
 from edge.ui.terminal import say
 
+MAX_WINDOWS, MAX_CHARACTERS_A_WINDOW = 16, 20
 MAX_UNSPELLABLE_SHARE = 0.25
+SURE_CONFIDENCE = 0.7
 MIN_SURE_PROBES, MAX_CHANCE_MATCHES = 4, 0.03
+
+
+class Labelling(IntEnum):
+    """How far a set's labels can be trusted."""
+
+    EXACT = 0
+    CASELESS = 1  # not their case
+    LOOSE = 2  # nor their punctuation and spaces
+
+    def fold(self, text: str) -> str:
+        """What is left to compare."""
+        return (text, text.lower(), metrics.normalized(text))[self]
 
 
 @dataclass
@@ -25,16 +40,18 @@ class LabelFitter:
     unused: Counter[str] = field(default_factory=Counter)  # by reason
     recased: int = 0
 
-    def fit(self, label: str | None) -> str:
+    def fit(self, label: str | None, windows: int) -> str:
         """The text to train on, which is empty where the label cannot be used."""
         self.labels += 1
         lacking = {character for character in label or "" if not in_alphabet(character, self.alphabet)}
-        text = in_alphabet(label or "", self.alphabet)
+        text = " ".join(in_alphabet(label or "", self.alphabet).split())
         if letters := set(filter(str.isalnum, lacking)):
             self.unknown_letters.update(letters)
             self.unused["have letters outside the alphabet"] += 1
-        elif len(text) > MAX_LENGTH:
-            self.unused[f"are over {MAX_LENGTH} characters"] += 1
+        elif windows > MAX_WINDOWS:
+            self.unused[f"belong to lines of over {MAX_WINDOWS} windows"] += 1
+        elif len(text) > MAX_CHARACTERS_A_WINDOW * windows:
+            self.unused["are too long for the width of their image"] += 1
         elif not text:
             self.unused["are missing or empty"] += 1
         else:
@@ -68,9 +85,8 @@ def refuse_foreign_labels(model: Pipeline, probes: list[Sample]) -> None:
     ]
     if len(probes) < MIN_SURE_PROBES:
         return
-    logits = open_model(model).run(stack_images(probes)).logits
-    readings = ctc.decode(logits, alphabet)
-    sure = [index for index, is_clear in enumerate(is_sure(logits)) if is_clear and readings[index].confidence > 0.5]
+    readings = [crop.reading for crop in read_crops(open_model(model), probes)]
+    sure = [index for index, (text, confidence) in enumerate(readings) if text and confidence > SURE_CONFIDENCE]
     matches = sum(
         metrics.is_correct(text, s.label or "", alphabet) for (text, _), s in zip(readings, probes, strict=True)
     )

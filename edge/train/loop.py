@@ -12,6 +12,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from edge.checkpoints import native
+from edge.data.datasets import open_data
 from edge.errors import CheckFailed, InputError
 from edge.train.config import TrainingConfig
 from edge.train.curves import write_curves
@@ -51,11 +52,13 @@ def digests_of(config: TrainingConfig, objective: Objective, real_data: RealData
 
     loaded = config.checkpoint or config.recognizer or config.guide or not (config.preset or config.pretrain_guide)
     weights = objective.state_dict().values() if loaded else []
+    backgrounds = open_data(config.backgrounds).values() if config.backgrounds else []
     return {
         "starting model": digest(tensor.cpu().numpy().tobytes() for tensor in weights),
         "data": real_data.digest,
         "word list": digest([config.words.read_bytes()] if config.words else []),
         "fonts": digest(os.fsencode(font.name) for font in (find_fonts(config.fonts) if config.fonts else [])),
+        "backgrounds": digest(os.fsencode(entry.name) for split in backgrounds for entry in split),
     }
 
 
@@ -132,7 +135,10 @@ class Trainer:
                 break
             recent.append(self.take_step())
             if run.step % config.validate_every == 0 or run.progress(config) >= 1:
-                means = {f"{name} loss": torch.stack([row[name] for row in recent]).mean().item() for name in recent[0]}
+                means = {
+                    f"{name} loss": torch.stack([row[name] for row in recent if name in row]).mean().item()
+                    for name in recent[0]
+                }
                 if not math.isfinite(sum(means.values())):
                     raise CheckFailed(
                         f"the loss is NaN by step {run.step}. The best checkpoint stands; try a lower --lr."

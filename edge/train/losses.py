@@ -3,8 +3,12 @@
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
+from edge.data.windows import join_logits
 from edge.train.guide.guide import Guide, content_loss
+from edge.train.label_checks import Labelling
+from edge.train.sampler import Batch
 from edge.train.synthesis.texts import blanks_last
 
 # The papers' weights, beside a pixel loss of weight 1.
@@ -23,22 +27,25 @@ def guided_losses(guide: Guide, sr: Tensor, hr: Tensor, classes: Tensor) -> dict
     return {"position": POSITION_WEIGHT * distance, "content": CONTENT_WEIGHT * content_loss(logits, targets)}
 
 
-def loose_classes(alphabet: str) -> Tensor:
-    """What each CTC class becomes when case and punctuation do not count: its small letter, or the blank."""
-    small = (c.lower() if c.lower() in set(alphabet) else c for c in alphabet)
-    return torch.tensor([0, *(alphabet.index(c) + 1 if c.isalnum() else 0 for c in small)])
+def class_maps(alphabet: str) -> Tensor:
+    """For each `Labelling`, what each CTC class counts as: itself, its small letter, or the blank."""
+
+    def counted_as(character: str, labelling: Labelling) -> int:
+        folded = labelling.fold(character)
+        return alphabet.index(folded if folded in set(alphabet) else character) + 1 if folded else 0
+
+    return torch.tensor([[0, *(counted_as(c, labelling) for c in alphabet)] for labelling in Labelling])
 
 
-def ctc_loss(logits: Tensor, classes: Tensor, loose: Tensor, merged: Tensor) -> Tensor:
-    """Mean loss a character. `loose` samples are judged on the classes of `merged`; empty labels do not count."""
-    logits = logits.float()
-    pooled = torch.zeros_like(logits).index_add(2, merged, logits.softmax(2))
-    logits = torch.where(loose[:, None, None], (pooled + 1e-20).log(), logits)
-    classes = torch.where(loose[:, None], merged[classes], classes)
-    classes = blanks_last(classes)
-    lengths = (classes > 0).sum(1)
-    steps = torch.full((len(logits),), logits.shape[1])
+def ctc_loss(window_logits: Tensor, batch: Batch, maps: Tensor) -> Tensor:
+    """Mean loss a character, over each sample's joined windows. `maps` is from `class_maps`."""
+    lines = [join_logits(windows) for windows in window_logits.float().split(batch.windows)]
+    logits, maps = pad_sequence(lines, batch_first=True), maps[batch.labellings]
+    pooled = torch.zeros_like(logits).scatter_add(2, maps[:, None].expand_as(logits), logits.softmax(2))
+    logits = torch.where(batch.labellings[:, None, None] == Labelling.EXACT, logits, (pooled + 1e-20).log())
+    classes = blanks_last(maps.gather(1, batch.classes))
+    steps, lengths = torch.tensor([len(line) for line in lines]), (classes > 0).sum(1)
     losses = F.ctc_loss(
         logits.log_softmax(2).transpose(0, 1), classes, steps, lengths, reduction="none", zero_infinity=True
     )
-    return (losses * (lengths > 0)).sum() / lengths.sum().clamp(min=1)
+    return (losses * batch.is_labelled).sum() / lengths.sum().clamp(min=1)

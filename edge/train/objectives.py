@@ -1,6 +1,6 @@
 """The two things that the loop can train: the pipeline, and a guide. Each maps a batch to named losses."""
 
-from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,16 @@ from torch.nn import functional as F
 
 from edge import metrics
 from edge.checkpoints import native
-from edge.data.samples import in_batches
-from edge.evaluate import evaluation
+from edge.data.samples import batches_of_windows
+from edge.evaluate.evaluation import average, read_samples
 from edge.models.pipeline import Pipeline
 from edge.runtimes.torch import TorchRuntime, metadata_of
 from edge.train.config import TrainingConfig
 from edge.train.guide.guide import Guide, content_loss, counted_tokens
-from edge.train.losses import ctc_loss, guided_losses, loose_classes
+from edge.train.losses import class_maps, ctc_loss, guided_losses
 from edge.train.real_data import ValidationSet
 from edge.train.sampler import Batch
-from edge.train.synthesis.texts import MAX_LENGTH, in_alphabet, to_classes
+from edge.train.synthesis.texts import MAX_WORD_LENGTH, in_alphabet, to_classes
 
 Validation = dict[str, ValidationSet]
 
@@ -29,7 +29,7 @@ class PipelineObjective(nn.Module):
         super().__init__()
         self.network, self.config, self.alphabet = model, config, model.alphabet
         self.guide = guide.requires_grad_(False) if guide else None
-        self.merged = nn.Buffer(loose_classes(model.alphabet), persistent=False)
+        self.class_maps = nn.Buffer(class_maps(model.alphabet), persistent=False)
         model.recognizer.requires_grad_(config.ctc == "joint")
         model.sr.requires_grad_(not config.freeze_sr)
         self.trains_sr = any(parameter.requires_grad for parameter in model.sr.parameters())
@@ -55,29 +55,36 @@ class PipelineObjective(nn.Module):
                 lr = torch.cat([self.network.sr.stn(lr[: batch.pairs]), lr[batch.pairs :]])
         sr = self.enlarge(lr).float()
         losses = {"pixel": F.mse_loss(sr, batch.hr)} if self.trains_sr else {}
-        if self.guide:
-            losses |= guided_losses(self.guide, sr, batch.hr, batch.classes)
+        rows, classes = batch.single_windows()  # a guide sees one window, so it cannot follow a line
+        if self.guide and len(rows):
+            losses |= guided_losses(self.guide, sr[rows], batch.hr[rows], classes)
         losses = {name: self.config.image_weight * loss for name, loss in losses.items()}
         if self.config.ctc != "off":
             columns = self.columns(batch.hr if self.config.sharp else sr)
             with torch.autocast("cpu", enabled=False):  # not every processor has a bf16 LSTM
                 logits = self.network.recognizer.rnn(columns.float())
-            losses["ctc"] = ctc_loss(logits, batch.classes, batch.loose, self.merged)
+            losses["ctc"] = ctc_loss(logits, batch, self.class_maps)
         return losses
 
     def validate(self, validation: Validation) -> dict[str, float]:
         """Figures by name. `exact` is the share of labels read exactly, as far as the alphabet and the set allow."""
-        runtime = TorchRuntime(self.network, metadata_of(self.network), self.merged.device)
-        splits = {}
-        for name, part in validation.items():
-            spelt = [replace(s, label=s.label and metrics.expected_text(s.label, self.alphabet)) for s in part.samples]
-            scores = evaluation.score(runtime, spelt)
-            splits[name] = replace(scores, exact_accuracy=scores.accuracy) if part.is_loose else scores
-        overall = evaluation.average(list(splits.values()))
-        figures = {f"{name} exact": split.exact_accuracy for name, split in splits.items() if len(splits) > 1}
+        runtime = TorchRuntime(self.network, metadata_of(self.network), self.class_maps.device)
+        results = {name: read_samples(runtime, part.samples) for name, part in validation.items()}
+        exact = {
+            name: [
+                part.labelling.fold(row.text) == part.labelling.fold(metrics.expected_text(row.label, self.alphabet))
+                for row in results[name]
+                if row.label is not None
+            ]
+            for name, part in validation.items()
+        }
+        overall, pooled = average(results.values()), [hit for hits in exact.values() for hit in hits]
+        figures: dict[str, float | None] = {
+            f"{name} exact": fmean(hits) for name, hits in exact.items() if hits and len(exact) > 1
+        }
         figures |= {
             "accuracy": overall.accuracy,
-            "exact": overall.exact_accuracy,
+            "exact": fmean(pooled) if pooled else None,
             "psnr": overall.psnr,
             "ssim": overall.ssim,
         }
@@ -99,18 +106,23 @@ class GuideObjective(nn.Module):
         return self.guide.network
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        targets = self.guide.targets(batch.classes)
-        return {"content": content_loss(self.guide(batch.hr, targets)[0], targets)}
+        rows, classes = batch.single_windows()
+        if not len(rows):  # a guide cannot follow a line; a window without a label gives a loss of zero
+            rows, classes = rows.new_zeros(1), classes.new_zeros(1, 1)
+        targets = self.guide.targets(classes)
+        return {"content": content_loss(self.guide(batch.hr[rows], targets)[0], targets)}
 
     @torch.no_grad()
     def validate(self, validation: Validation) -> dict[str, float]:
         self.eval()
         device, right = self.guide.spellings.device, []
-        for batch in in_batches(sample for part in validation.values() for sample in part.samples):
+        for batch in batches_of_windows(
+            sample for part in validation.values() for sample in part.samples if sample.window_count == 1
+        ):
             # A sample with no sharp twin has only its small image to show.
             images = np.stack([s.image.repeat(2, 1).repeat(2, 2) if s.hr is None else s.hr for s in batch])
-            texts = [in_alphabet(sample.label or "", self.alphabet)[:MAX_LENGTH] for sample in batch]
-            targets = self.guide.targets(torch.tensor(to_classes(texts, self.alphabet, MAX_LENGTH), device=device))
+            texts = [in_alphabet(sample.label or "", self.alphabet)[:MAX_WORD_LENGTH] for sample in batch]
+            targets = self.guide.targets(torch.tensor(to_classes(texts, self.alphabet, MAX_WORD_LENGTH), device=device))
             logits, _ = self.guide(torch.tensor(images, device=device) / 255, targets)
             right += ((logits.argmax(2) == targets) | ~counted_tokens(targets)).all(1)[targets[:, 0] > 0].tolist()
         self.train()

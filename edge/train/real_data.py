@@ -7,22 +7,20 @@ from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from edge.contract import LR_SIZE, SR_SIZE
 from edge.data.datasets import open_data
-from edge.data.images import resize_pixels
-from edge.data.samples import Entry, Sample, open_entries
+from edge.data.samples import Entry, Sample, as_line, open_entries
+from edge.data.windows import cut_windows, line_width
 from edge.errors import InputError
 from edge.train.config import TrainingConfig
-from edge.train.label_checks import LabelFitter
-from edge.train.synthesis.texts import MAX_LENGTH, to_classes
+from edge.train.label_checks import MAX_WINDOWS, LabelFitter, Labelling
 from edge.ui.terminal import track
 
 MAX_VALIDATION = 300  # samples a split
 VALIDATION_BLOCKS = 5
 PROBES = 128
+CHARACTER_ASPECT, MARGIN_ASPECT = 0.55, 0.3
 
 
 def validation_indices(count: int, share: float) -> set[int]:
@@ -36,95 +34,116 @@ def validation_indices(count: int, share: float) -> set[int]:
 @dataclass(frozen=True)
 class Split:
     entries: Sequence[Entry]
-    is_loose: bool  # its labels' case and punctuation are not to be trusted
+    labelling: Labelling
+
+    def held_out(self, share: float) -> list[Entry]:
+        return [self.entries[index] for index in sorted(validation_indices(len(self.entries), share))]
 
 
 @dataclass(frozen=True)
 class ValidationSet:
     samples: list[Sample]
-    is_loose: bool = False
+    labelling: Labelling = Labelling.EXACT
+
+
+@dataclass(frozen=True, slots=True)
+class Crop:
+    """One training sample. Its images are rows of the data set's arrays."""
+
+    text: str  # empty where there is no usable label
+    labelling: Labelling
+    split: str
+    aspect: float  # of a window, before it was stretched
+    first_window: int
+    windows: int
+    lr_row: int | None  # only a pair has its own LR image; the rest are degraded afresh at every step
 
 
 @dataclass(frozen=True)
 class RealDataset:
-    """Training samples. `lr` is meaningful for `pairs` alone; the rest are degraded afresh at every step."""
-
+    crops: list[Crop]
     lr: np.ndarray
-    hr: np.ndarray
-    classes: Tensor  # N x MAX_LENGTH; all blank where there is no usable label
-    aspects: Tensor
-    loose: Tensor
-    pairs: Tensor  # indices
-    texts: list[str]
-    probes: list[Sample]  # a few of them with their labels as given
+    hr: np.ndarray  # a row for each window
+    probes: list[Sample]  # a few of the crops, with their labels as given
     validation: dict[str, ValidationSet]
     digest: str  # of all the images and labels
     unreadable: list[str]
 
+    @property
+    def texts(self) -> list[str]:
+        return [crop.text for crop in self.crops if crop.text]
 
-def _mapped(file: IO[bytes], count: int, size: tuple[int, int]) -> np.ndarray:
-    """The file was filled by plain writes, which report a full disk; writing through a map would crash on one."""
-    file.flush()
-    return np.memmap(file, np.uint8, "r", shape=(count, 3, *size)) if count else np.empty((0, 3, *size), np.uint8)
+    @property
+    def pairs(self) -> list[Crop]:
+        return [crop for crop in self.crops if crop.lr_row is not None]
 
 
-def _splits(config: TrainingConfig) -> dict[str, Split]:
+class _ImageFile:
+    """Filled by plain writes, which report a full disk; writing through a memory map would crash on one."""
+
+    def __init__(self, file: IO[bytes], size: tuple[int, int]) -> None:
+        self.file, self.shape, self.rows = file, (3, *size), 0
+
+    def append(self, images: np.ndarray) -> int:
+        """Returns the row of the first."""
+        self.file.write(images.tobytes())
+        self.rows += len(images)
+        return self.rows - len(images)
+
+    def mapped(self) -> np.ndarray:
+        self.file.flush()
+        shape = (self.rows, *self.shape)
+        return np.memmap(self.file, np.uint8, "r", shape=shape) if self.rows else np.empty(shape, np.uint8)
+
+
+def open_splits(config: TrainingConfig) -> dict[str, Split]:
+    labellings = dict.fromkeys(config.data, Labelling.EXACT) | dict.fromkeys(config.caseless_data, Labelling.CASELESS)
     splits: dict[str, Split] = {}
-    for path in dict.fromkeys([*config.data, *config.loose_data]):
+    for path, labelling in (labellings | dict.fromkeys(config.loose_data, Labelling.LOOSE)).items():
         for name, entries in open_data(path).items():
-            splits[name if name not in splits else f"{path}/{name}"] = Split(entries, path in config.loose_data)
+            splits[name if name not in splits else f"{path}/{name}"] = Split(entries, labelling)
     return splits
 
 
-def _aspect(size: tuple[int, int], text: str) -> float:
+def _window_aspect(size: tuple[int, int], text: str, windows: int) -> float:
     """Sets often store crops already stretched; the text's length then hints at the true shape."""
-    return 0.3 + 0.55 * len(text or "word") if size == SR_SIZE[::-1] else size[0] / size[1]
+    if size == SR_SIZE[::-1]:
+        return MARGIN_ASPECT + CHARACTER_ASPECT * len(text or "word")
+    return size[0] / size[1] * LR_SIZE[1] / line_width(windows)
 
 
 def load_real_data(config: TrainingConfig, alphabet: str) -> RealDataset:
-    splits, fitter, digest = _splits(config), LabelFitter(alphabet), hashlib.sha256()
+    splits, fitter, digest = open_splits(config), LabelFitter(alphabet), hashlib.sha256()
     probe_stride = 1 + sum(len(split.entries) for split in splits.values()) // PROBES
-    rows: list[tuple[str, float, bool, bool]] = []
-    probes: list[Sample] = []
+    crops, probes, unreadable = list[Crop](), list[Sample](), list[str]()
     validation: dict[str, ValidationSet] = {}
-    unreadable: list[str] = []
     with tempfile.TemporaryFile() as lr_file, tempfile.TemporaryFile() as hr_file:
+        lr, hr = _ImageFile(lr_file, LR_SIZE), _ImageFile(hr_file, SR_SIZE)
         for name, split in splits.items():
             held = validation_indices(len(split.entries), config.validation)
             for index, entry in enumerate(track(split.entries, f"Reading {name}")):
                 for _, image, twin in open_entries([entry], unreadable):
                     sample = Sample.of(entry.name, image, twin, entry.label)
-                    hr = resize_pixels(image, SR_SIZE) if sample.hr is None else sample.hr
-                    digest.update(sample.image.tobytes() + hr.tobytes() + repr(entry.label).encode())
+                    sharp = as_line(image, zoom=2) if sample.hr is None else sample.hr
+                    digest.update(sample.image.tobytes() + sharp.tobytes() + repr(entry.label).encode())
                     if index in held:  # with neither label nor twin, it can still show how well SR restores it
-                        sample = replace(sample, hr=hr) if entry.label is None else sample
-                        validation.setdefault(name, ValidationSet([], split.is_loose)).samples.append(sample)
+                        sample = replace(sample, hr=sharp) if entry.label is None else sample
+                        validation.setdefault(name, ValidationSet([], split.labelling)).samples.append(sample)
                         continue
-                    lr_file.write(sample.image.tobytes())
-                    hr_file.write(hr.tobytes())
-                    probes += [sample] * (len(rows) % probe_stride == 0)
-                    text = fitter.fit(entry.label)
-                    rows.append((text, _aspect((twin or image).size, text), split.is_loose, twin is not None))
-        lr, hr = _mapped(lr_file, len(rows), LR_SIZE), _mapped(hr_file, len(rows), SR_SIZE)
-    if splits and not rows:
+                    if len(crops) % probe_stride == 0:
+                        probes.append(sample)
+                    windows = cut_windows(sharp)[:MAX_WINDOWS]
+                    text = fitter.fit(entry.label, sample.window_count)
+                    aspect = _window_aspect((twin or image).size, text, sample.window_count)
+                    lr_row = lr.append(sample.image[None]) if twin else None
+                    crops.append(Crop(text, split.labelling, name, aspect, hr.append(windows), len(windows), lr_row))
+        data = RealDataset(crops, lr.mapped(), hr.mapped(), probes, validation, digest.hexdigest(), unreadable)
+    if splits and not crops:
         raise InputError("none of the training images could be used. Give more, or a smaller --validation.")
     fitter.report(alphabet_was_given=config.alphabet is not None)
-    texts, aspects, loose, paired = map(list, zip(*rows, strict=True)) if rows else ([], [], [], [])
-    if rows and not any(texts) and not any(paired) and config.ctc != "off":
+    if crops and not data.texts and not data.pairs and config.ctc != "off":
         raise InputError(
             "no image has a label that can be trained on. Add a label file, or give --ctc off to train the SR "
             "network alone."
         )
-    return RealDataset(
-        lr=lr,
-        hr=hr,
-        classes=torch.tensor(to_classes(texts, alphabet, MAX_LENGTH), dtype=torch.long).view(-1, MAX_LENGTH),
-        aspects=torch.tensor(aspects),
-        loose=torch.tensor(loose, dtype=torch.bool),
-        pairs=torch.tensor(paired).nonzero().flatten(),
-        texts=texts,
-        probes=probes,
-        validation=validation,
-        digest=digest.hexdigest(),
-        unreadable=unreadable,
-    )
+    return data

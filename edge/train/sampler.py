@@ -1,61 +1,95 @@
-"""Training batches: real pairs, then real crops and synthetic words, both degraded on the device."""
+"""Training batches: real pairs, then real crops and synthetic text, both degraded on the device."""
 
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from edge.contract import LR_SIZE, SR_SIZE
-from edge.data.samples import Sample
+from edge.data.datasets import open_data
+from edge.data.images import resize_pixels
+from edge.data.samples import Sample, open_entries, sample_evenly
 from edge.data.text_files import read_text
+from edge.data.windows import join_images
 from edge.errors import InputError
 from edge.train.config import TrainingConfig
-from edge.train.real_data import RealDataset
-from edge.train.synthesis import degradation, rendering
+from edge.train.label_checks import Labelling
+from edge.train.real_data import Crop, RealDataset
+from edge.train.synthesis import degradation
 from edge.train.synthesis.augmentation import random_warp, recolour, warp
-from edge.train.synthesis.glyphs import Glyphs, draw_glyphs, find_fonts
+from edge.train.synthesis.glyphs import draw_glyphs, find_fonts
 from edge.train.synthesis.randomness import BatchRandom
-from edge.train.synthesis.texts import MAX_LENGTH, blanks_last, make_texts, to_classes
+from edge.train.synthesis.rendering import Rendering, render, within_budget
+from edge.train.synthesis.styles import Style, chances_of
+from edge.train.synthesis.texts import MAX_LENGTH, in_alphabet, make_texts, to_classes
 
-MAX_TEXTS = 1_000_000
-BLURRY_SHARE = 0.72  # of the synthetic words
-REAL_BLURRY_SHARE, REAL_SEVERITY = 0.55, (0.4, 1)  # less, since real crops are often blurred already
+MAX_TEXTS, MAX_BACKGROUNDS = 500_000, 5000
+REAL_BLURRY_SHARE, REAL_SEVERITY = 0.55, (0.4, 1)  # less than for synthetic words: real crops are often blurred already
+LINE_BLURRY_SHARE = 0.2
 PAIR_WARP_STRENGTH = 0.6
-PAIR_OVERSAMPLING, MAX_PAIR_SHARE = 1.4, 0.7  # among the real samples
+PAIR_OVERSAMPLING, MAX_PAIR_SHARE = 1.4, 0.7  # among the real windows
+
+
+class Part(NamedTuple):
+    """Some samples of a batch. The images are their windows."""
+
+    lr: Tensor
+    hr: Tensor
+    windows: list[int]
+    texts: list[str | None]  # None is no label, and the empty text is a picture without text
+    labellings: list[Labelling]
 
 
 @dataclass(frozen=True)
 class Batch:
-    lr: Tensor
+    lr: Tensor  # a row for each window
     hr: Tensor
-    classes: Tensor
-    loose: Tensor
+    windows: list[int]  # for each sample, as all below
+    classes: Tensor  # padded with the blank
+    is_labelled: Tensor
+    labellings: Tensor
     pairs: int  # the first samples are real pairs, which may be misaligned
+
+    def single_windows(self) -> tuple[Tensor, Tensor]:
+        """The rows of the samples that are one window each, and those samples' classes."""
+        counts = torch.tensor(self.windows, device=self.classes.device)
+        return (counts.cumsum(0) - 1)[counts == 1], self.classes[counts == 1]
 
 
 class Synthesizer:
-    """Renders texts from the configuration's words in the configuration's fonts."""
+    """Renders texts from the configuration's words, in its fonts."""
 
     def __init__(self, config: TrainingConfig, alphabet: str, known_texts: list[str], device: torch.device) -> None:
         # Where the model has no space, words are drawn apart and read as one.
-        self.classes, drawn = len(alphabet) + 1, alphabet if " " in alphabet else alphabet + " "
-        glyphs = draw_glyphs(find_fonts(config.fonts), drawn)
-        drawable = "".join(c for c, missing in zip(drawn, glyphs.missing.all(0)[1:], strict=True) if not missing)
-        if not drawable.strip():
+        self.alphabet, self.drawn, self.device = alphabet, alphabet if " " in alphabet else alphabet + " ", device
+        self.glyphs = draw_glyphs(find_fonts(config.fonts), self.drawn).to(device)
+        if not (drawable := self.glyphs.drawable(self.drawn)).strip():
             raise InputError("no font draws the alphabet. Name a folder of fonts with --fonts, or use --synthetic 0.")
-        self.glyphs: Glyphs = glyphs.to(device)
-        words = unicodedata.normalize("NFC", read_text(config.words)).split() if config.words else []
+        vocabulary = unicodedata.normalize("NFC", read_text(config.words)) if config.words else " ".join(known_texts)
         count = min(MAX_TEXTS, config.steps * config.batch + 1000)
-        texts = make_texts(words or known_texts, drawable, count, config.seed)
-        self.texts = torch.from_numpy(np.array(to_classes(texts, drawn, MAX_LENGTH), np.int32)).to(device)
+        self.texts = make_texts(vocabulary.split(), drawable, count, config.seed)
+        self.backgrounds = None
+        if config.backgrounds:
+            pictures = open_entries(sample_evenly(open_data(config.backgrounds), MAX_BACKGROUNDS), [])
+            if not (patches := [resize_pixels(image, degradation.CANVAS) for _, image, _ in pictures]):
+                raise InputError(f"none of the images in {config.backgrounds} can be read.")
+            self.backgrounds = torch.from_numpy(np.stack(patches)).to(device)
 
-    def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Canvases, their aspect ratios and their labels."""
-        drawn = self.texts[BatchRandom(count, self.texts.device).choice(len(self.texts))].long()
-        labels = drawn * (drawn < self.classes)
-        return *rendering.render(self.glyphs, drawn), blanks_last(labels)
+    def draw(self, windows: int) -> tuple[Rendering, list[str], Tensor]:
+        """Pictures that fill about that many windows, with their labels and styles."""
+        texts, styles = zip(*(self.texts[i] for i in torch.randint(len(self.texts), (windows,)).tolist()), strict=True)
+        classes = torch.tensor(to_classes(texts, self.drawn, MAX_LENGTH), device=self.device)
+        rendering = render(self.glyphs, classes, torch.tensor(styles, device=self.device), self.backgrounds)
+        styles = styles[: len(rendering.window_counts)]
+        labels = [
+            "" if style == Style.NO_TEXT else in_alphabet(text, self.alphabet)
+            for text, style in zip(texts, styles, strict=False)
+        ]
+        return rendering, labels, torch.tensor(styles, device=self.device)
 
 
 class BatchSampler:
@@ -63,75 +97,96 @@ class BatchSampler:
 
     def __init__(self, config: TrainingConfig, real_data: RealDataset, alphabet: str, device: torch.device) -> None:
         self.real_data, self.alphabet, self.device, self.degradation = real_data, alphabet, device, config.degradation
-        self.synthetic_share = config.synthetic if real_data.texts else 1.0
-        known = [text for text in real_data.texts if text]
-        self.synthesizer = Synthesizer(config, alphabet, known, device) if self.synthetic_share else None
+        self.synthetic_share = config.synthetic if real_data.crops else 1.0
+        self.synthesizer = Synthesizer(config, alphabet, real_data.texts, device) if self.synthetic_share else None
+        self.pairs = real_data.pairs
+        # A split's share of the windows grows as the root of its size, so that a large one does not drown the rest.
+        sizes: Counter[str] = Counter()
+        for crop in real_data.crops:
+            sizes[crop.split] += crop.windows
+        weights = torch.tensor([sizes[crop.split] ** -0.5 for crop in real_data.crops], dtype=torch.float64)
+        self.cumulative_weights = (weights / weights.sum()).cumsum(0)
+        paired = sum(sizes[crop.split] ** -0.5 for crop in self.pairs) / (sum(s**0.5 for s in sizes.values()) or 1)
+        self.paired_share = min(MAX_PAIR_SHARE, PAIR_OVERSAMPLING * paired)
 
-    def degrade(self, canvas: Tensor, aspect: Tensor, severity: Tensor) -> Tensor:
+    def _degrade(self, canvas: Tensor, aspect: Tensor, severity: Tensor, random: BatchRandom) -> Tensor:
         if self.degradation == "camera":
-            return degradation.camera(canvas, aspect, severity)
-        return (
-            degradation.repeated_blur(canvas)
-            if self.degradation == "repeated-blur"
-            else degradation.halve(degradation.crop(canvas))
-        )
+            return degradation.camera(canvas, aspect, severity, random)
+        if self.degradation == "repeated-blur":
+            return degradation.repeated_blur(canvas, random)
+        return degradation.halve(degradation.crop(canvas))
 
-    def _send(self, tensor: Tensor) -> Tensor:
+    def _send(self, values: object) -> Tensor:
         """From pinned memory, so that the host does not wait for the GPU's queue to empty."""
+        tensor = torch.as_tensor(values)
         return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
 
-    def _fetch(self, images: np.ndarray, chosen: Tensor) -> Tensor:
-        return self._send(torch.from_numpy(images[chosen.numpy()])) / 255
+    def _sharp_images(self, crops: list[Crop]) -> Tensor:
+        rows = [crop.first_window + window for crop in crops for window in range(crop.windows)]
+        return self._send(self.real_data.hr[rows]) / 255
 
-    def _pairs(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        random = BatchRandom(len(chosen), self.device)
-        lr, hr = recolour(random, self._fetch(self.real_data.lr, chosen), self._fetch(self.real_data.hr, chosen))
+    @staticmethod
+    def _real_part(lr: Tensor, hr: Tensor, crops: list[Crop]) -> Part:
+        return Part(lr, hr, [c.windows for c in crops], [c.text or None for c in crops], [c.labelling for c in crops])
+
+    def _real_pairs(self, count: int) -> Part:
+        crops = [self.pairs[index] for index in torch.randint(len(self.pairs), (count,)).tolist()]
+        random = BatchRandom(count, self.device)
+        blurry = self._send(self.real_data.lr[[crop.lr_row or 0 for crop in crops]]) / 255
+        lr, hr = recolour(random, blurry, self._sharp_images(crops))
         maps = random_warp(random, PAIR_WARP_STRENGTH)
-        return degradation.to_bytes(warp(lr, maps, LR_SIZE)), warp(hr, maps, SR_SIZE)
+        return self._real_part(degradation.to_bytes(warp(lr, maps, LR_SIZE)), warp(hr, maps, SR_SIZE), crops)
 
-    def _crops(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        random = BatchRandom(len(chosen), self.device)
-        [sharp] = recolour(random, self._fetch(self.real_data.hr, chosen))
-        canvas = warp(sharp, random_warp(random, 1), degradation.CANVAS, degradation.REACH)
-        aspect = self._send(self.real_data.aspects[chosen]).view(-1, 1, 1, 1)
-        severity = random.chance(REAL_BLURRY_SHARE) * random.uniform(*REAL_SEVERITY)
-        return self.degrade(canvas, aspect, severity), degradation.crop(canvas)
+    def _real_crops(self, windows: int) -> Part:
+        chosen = torch.searchsorted(self.cumulative_weights[:-1], torch.rand(windows, dtype=torch.float64))
+        crops = [self.real_data.crops[index] for index in chosen.tolist()]
+        crops = crops[: within_budget(torch.tensor([crop.windows for crop in crops]), windows)]
+        counts = self._send([crop.windows for crop in crops])
+        random = BatchRandom.for_windows(counts)
+        is_whole = random.per_window(counts == 1).view(-1, 1, 1, 1)
+        [sharp] = recolour(random, self._sharp_images(crops))
+        canvas = warp(sharp, random_warp(random, 1, is_whole), degradation.CANVAS, degradation.REACH)
+        aspect = random.per_window(self._send([crop.aspect for crop in crops])).view(-1, 1, 1, 1)
+        is_blurry = random.chance(torch.where(is_whole, REAL_BLURRY_SHARE, LINE_BLURRY_SHARE))
+        lr = self._degrade(canvas, aspect, is_blurry * random.uniform(*REAL_SEVERITY), random)
+        return self._real_part(lr, degradation.crop(canvas), crops)
 
-    def words(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Synthetic LR images, HR images and labels."""
+    def _synthetic(self, windows: int) -> Part:
         assert self.synthesizer
-        canvas, aspect, classes = self.synthesizer.draw(count)
-        severity = BatchRandom(count, self.device).chance(BLURRY_SHARE)
-        sharp = degradation.crop(degradation.soften(canvas, aspect, severity))
-        return self.degrade(canvas, aspect, severity), sharp, classes
+        (canvas, aspect, counts), labels, styles = self.synthesizer.draw(windows)
+        random = BatchRandom.for_windows(counts)
+        severity = random.chance(chances_of(random.per_window(styles)).blurry)
+        sharp = degradation.crop(degradation.soften(canvas, aspect, severity, random))
+        lr = self._degrade(canvas, aspect, severity, random)
+        return Part(lr, sharp, counts.tolist(), [*labels], [Labelling.EXACT] * len(labels))
 
     @torch.no_grad()
     def batch(self, size: int) -> Batch:
-        real_data = self.real_data
+        """About `size` windows: a line is never cut short to fit."""
         real = size - round(size * self.synthetic_share)
         # At least two pairs at a time, for the STN's batch norm.
-        paired_share = min(MAX_PAIR_SHARE, PAIR_OVERSAMPLING * len(real_data.pairs) / max(len(real_data.texts), 1))
-        pairs = min(real, max(2, round(real * paired_share))) if len(real_data.pairs) and real > 1 else 0
-        parts, chosen = [], []
-        if pairs:
-            chosen.append(real_data.pairs[torch.randint(len(real_data.pairs), (pairs,))])
-            parts.append(self._pairs(chosen[-1]))
+        pairs = min(real, max(2, round(real * self.paired_share))) if self.pairs and real > 1 else 0
+        parts = [self._real_pairs(pairs)] if pairs else []
         if real > pairs:
-            chosen.append(torch.randint(len(real_data.texts), (real - pairs,)))
-            parts.append(self._crops(chosen[-1]))
-        classes = [self._send(real_data.classes[indices]) for indices in chosen]
-        loose = torch.cat(
-            [*(real_data.loose[indices] for indices in chosen), torch.zeros(size - real, dtype=torch.bool)]
-        )
+            parts.append(self._real_crops(real - pairs))
         if size > real:
-            lr, hr, labels = self.words(size - real)
-            parts.append((lr, hr))
-            classes.append(labels)
-        lr, hr = map(torch.cat, zip(*parts, strict=True))
-        return Batch(lr, hr, torch.cat(classes), self._send(loose), pairs)
+            parts.append(self._synthetic(max(1, size - sum(len(part.lr) for part in parts))))
+        texts = [text for part in parts for text in part.texts]
+        known = [text or "" for text in texts]
+        return Batch(
+            lr=torch.cat([part.lr for part in parts]),
+            hr=torch.cat([part.hr for part in parts]),
+            windows=[count for part in parts for count in part.windows],
+            classes=self._send(to_classes(known, self.alphabet, max(1, *map(len, known)))),
+            is_labelled=self._send([text is not None for text in texts]),
+            labellings=self._send([labelling for part in parts for labelling in part.labellings]),
+            pairs=pairs,
+        )
 
-    def synthetic_samples(self, count: int) -> list[Sample]:
-        lr, hr, classes = self.words(count)
-        lows, highs = ((images * 255).round().byte().cpu().numpy() for images in (lr, hr))
-        texts = ["".join(self.alphabet[index - 1] for index in row if index) for row in classes.tolist()]
-        return [Sample(f"synthetic {i}", lows[i], highs[i], text) for i, text in enumerate(texts)]
+    def synthetic_samples(self, windows: int) -> list[Sample]:
+        part = self._synthetic(windows)
+        lr, hr = (
+            [join_images(line.numpy()) for line in (images * 255).round().byte().cpu().split(part.windows)]
+            for images in (part.lr, part.hr)
+        )
+        return [Sample(f"synthetic {i}", lr[i], hr[i], text) for i, text in enumerate(part.texts)]

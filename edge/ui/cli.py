@@ -15,7 +15,7 @@ from edge.files import atomic
 from edge.outputs import PAGE, REFERENCE, RESULT, SIGNATURE, Output, check_outputs
 from edge.ui.verdict_files import withdraw_verdicts
 
-OUTPUT_OPTIONS = ("json", "html", "record", "output", "save_sr")
+OUTPUT_OPTIONS = ("json", "html", "record", "output", "save_sr", "draw")
 
 
 def parser(name: str, description: str | None) -> argparse.ArgumentParser:

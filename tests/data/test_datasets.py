@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edge.data.datasets import open_data
-from edge.data.samples import in_batches, load_samples, sample_evenly
+from edge.data.samples import batches_of_windows, load_samples, sample_evenly
 from tests.helpers import assert_refused, write_lmdb
 
 
@@ -29,9 +29,10 @@ def test_data_sets_stream(tmp_path):
     def peak(count):
         splits = open_data(write_lmdb(tmp_path / str(count), count))
         tracemalloc.start()
-        assert sum(map(len, in_batches(load_samples(sample_evenly(splits, None), [])))) == count
+        assert sum(map(len, batches_of_windows(load_samples(sample_evenly(splits, None), [])))) == count
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
+    peak(2001)  # fills Python's caches and free lists, which would count once
     assert peak(2000)[0] < 1.3 * peak(200)[0]
 
 

@@ -1,10 +1,14 @@
 """The papers' protocol."""
 
 import json
+from functools import cache
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from edge import metrics
+from tests.helpers import word_image
 
 
 def test_the_protocol_ignores_case_and_punctuation_but_not_other_scripts():
@@ -33,3 +37,36 @@ def test_bicubic_reproduces_the_papers_table_4(command, shared, tiny_checkpoint,
             pytest.approx(psnr, abs=0.05),
             pytest.approx(ssim, abs=0.005),
         )
+
+
+@cache
+def edits_by_definition(text, label):
+    if not text or not label:
+        return len(text + label)
+    replaced = edits_by_definition(text[1:], label[1:]) + (text[0] != label[0])
+    return min(replaced, 1 + edits_by_definition(text[1:], label), 1 + edits_by_definition(text, label[1:]))
+
+
+@given(st.text("ab é", max_size=9), st.text("ab é", max_size=9))
+def test_the_edit_distance(text, label):
+    assert metrics.edit_distance(text, label) == edits_by_definition(text, label)
+
+
+def test_the_calibration_error_cancels_within_a_bin_and_not_between_bins():
+    assert metrics.calibration_error([0.75] * 4, [True, True, True, False]) == pytest.approx(0)
+    assert metrics.calibration_error([0.25, 1], [True, False]) == pytest.approx(0.875)
+
+
+def test_lines_are_scored_with_their_spaces_and_each_sample_is_listed(command, tmp_path):
+    (folder := tmp_path / "lines").mkdir()
+    shown = {"4817263590482716": "4817263590482716", "Coffee": "Cof fee", "Hotel": "hotel", "EXIT": "EXAM"}
+    for index, text in enumerate(shown):
+        word_image(text).save(folder / f"{index}.png")
+    (folder / "labels.tsv").write_text("".join(f"{i}.png\t{label}\n" for i, label in enumerate(shown.values())))
+    assert command("edge.evaluate", "--data", folder, "--json", "r.json").status == 0
+    report = json.loads((tmp_path / "r.json").read_text())
+    [results] = report["results"].values()
+    assert [(row["text"], row["label"]) for row in results] == list(shown.items())
+    assert [row["edits"] for row in results] == [0, 1, 1, 2]
+    figures = [report["average"][name] for name in ("accuracy", "exact_with_spaces", "character_error_rate")]
+    assert figures == [3 / 4, 1 / 4, 4 / 32]

@@ -65,6 +65,10 @@ def test_a_wrong_scale_that_changes_no_text_fails_the_logit_error_alone(real):
     assert missed(verdict(logits=artifact.logits * 0.92)) == ("failed", ["logit error"])
 
 
+def sure_samples(server):
+    return np.array([is_sure(logits[None]) for logits in server.logits])
+
+
 def with_stray_stop(logits, samples):
     """One logit of 2,500 is wrong in each of these samples: just enough to end its text with a full stop."""
     logits = logits.copy()
@@ -75,14 +79,14 @@ def with_stray_stop(logits, samples):
 def test_a_stray_character_in_one_sure_text_of_thirty_fails_the_sure_texts(real):
     server, artifact, verdict = real
     outcome, names = missed(
-        verdict(logits=with_stray_stop(artifact.logits, np.flatnonzero(is_sure(server.logits))[::30]))
+        verdict(logits=with_stray_stop(artifact.logits, np.flatnonzero(sure_samples(server))[::30]))
     )
     assert (outcome, "changed texts where sure" in names, "logit error" in names) == ("failed", True, False)
 
 
 def test_a_stray_character_only_where_the_server_is_unsure_fails_the_accuracy_alone(real):
     server, artifact, verdict = real
-    logits = with_stray_stop(artifact.logits, np.flatnonzero(~is_sure(server.logits)))
+    logits = with_stray_stop(artifact.logits, np.flatnonzero(~sure_samples(server)))
     assert missed(verdict(logits=logits)) == ("failed", ["points of accuracy lost"])
 
 
@@ -97,14 +101,14 @@ def test_a_raised_blank_fails_where_the_server_is_sure_and_never_passes_where_it
     server, artifact, verdict = real
     logits = artifact.logits + 3.5 * (np.arange(artifact.logits.shape[2]) == 0)
     assert verdict(logits=logits).outcome == "failed"
-    unsure = verdict(logits=logits, chosen=~is_sure(server.logits))
+    unsure = verdict(logits=logits, chosen=~sure_samples(server))
     assert (unsure.outcome, unsure.passed, unsure.samples > 32) == ("inconclusive", False, True)
     assert "--data" in unsure.missing_evidence[0]
 
 
 def test_a_correct_file_misses_no_limit_where_the_server_is_unsure(real):
     server, _, verdict = real
-    assert missed(verdict(chosen=~is_sure(server.logits))) == ("inconclusive", ["samples that the server is sure of"])
+    assert missed(verdict(chosen=~sure_samples(server))) == ("inconclusive", ["samples that the server is sure of"])
 
 
 def test_few_samples_are_inconclusive_in_any_precision_unless_grossly_wrong(real):

@@ -1,5 +1,6 @@
 """Recording and finding the server's side."""
 
+import json
 import shutil
 from functools import partial
 
@@ -8,6 +9,8 @@ import pytest
 import torch
 
 import edge
+from edge.data.datasets import open_data
+from edge.data.samples import load_samples, sample_evenly
 from edge.parity.reference_file import read_reference
 from edge.runtimes import open_model
 from tests.helpers import assert_refused, python, write_numbers
@@ -27,6 +30,18 @@ def test_a_reference_is_recorded_without_the_mobile_toolchain_and_needs_no_check
     result = command("edge.parity", bundled[".onnx"], "--reference", "server.npz")
     assert result.status == 0
     assert f"40 samples (from crops), against {provenance.device}" in result.out
+
+
+def test_lines_are_recorded_in_windows_and_judged_whole(command, bundled, tmp_path):
+    lines = write_numbers(tmp_path / "lines", 36, repeats=3)
+    assert command("edge.parity", "--record", "server.npz", "--data", lines).status == 0
+    samples = [sample for batch, _ in read_reference(tmp_path / "server.npz").batches() for sample in batch]
+    wanted = list(load_samples(sample_evenly(open_data(lines), None), []))
+    assert [sample.digest for sample in samples] == [sample.digest for sample in wanted]
+    assert min(sample.window_count for sample in samples) > 1
+    options = ["--reference", "server.npz", "--min-accuracy", 70, "--json", "r.json", "--html", "r.html"]
+    assert command("edge.parity", bundled[".pte"], *options).status == 0
+    assert json.loads((tmp_path / "r.json").read_text())["artifacts"][0]["verdict"]["samples"] == 36
 
 
 def test_the_server_is_sought_in_the_documented_order(command, bundled, tiny_checkpoint, tmp_path):
@@ -64,7 +79,7 @@ def test_a_bad_reference_is_refused(command, bundled, tmp_path, damage):
         header = {
             "foreign": np.ones(3),
             "pickled": np.array([print]),
-            "newer": np.frombuffer(b'{"format": "estisr-edge reference", "version": 2}', np.uint8),
+            "newer": np.frombuffer(b'{"format": "estisr-edge reference", "version": 3}', np.uint8),
         }
         np.savez(path, header=header[damage])
     assert_refused(

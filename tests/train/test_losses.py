@@ -11,24 +11,49 @@ from edge.errors import InputError
 from edge.train.config import TrainingConfig
 from edge.train.guide.guide import Guide, load_guide
 from edge.train.guide.strokes import ENGLISH, read_stroke_table
-from edge.train.losses import ctc_loss, guided_losses, loose_classes
+from edge.train.label_checks import Labelling
+from edge.train.losses import class_maps, ctc_loss, guided_losses
 from edge.train.objectives import PipelineObjective
 from edge.train.sampler import Batch
 from edge.train.synthesis.texts import to_classes
 from tests.tiny import VARIANTS, tiny_pipeline
 
 
-def test_loose_labels_forgive_case_and_punctuation_and_empty_ones_do_not_count():
+def batch_of(texts, alphabet, windows, labelling=Labelling.EXACT, pairs=0):
+    return Batch(
+        lr=torch.rand(sum(windows), 3, 16, 64),
+        hr=torch.rand(sum(windows), 3, 32, 128),
+        windows=windows,
+        classes=torch.tensor(to_classes([text or "" for text in texts], alphabet, 4)),
+        is_labelled=torch.tensor([text is not None for text in texts]),
+        labellings=torch.tensor([labelling] * len(texts)),
+        pairs=pairs,
+    )
+
+
+def test_each_labelling_forgives_its_own_faults_and_no_others():
     alphabet = "abAB."
-    logits = 30 * F.one_hot(torch.tensor([[3, 5, 2, 0]]), 6).float()  # A.b
+    logits = 30 * F.one_hot(torch.tensor([[3, 5, 2] + [0] * 23]), 6).float()  # A.b
 
-    def loss(text, is_loose):
-        return ctc_loss(
-            logits, torch.tensor(to_classes([text], alphabet, 4)), torch.tensor([is_loose]), loose_classes(alphabet)
-        )
+    def forgiven(text):
+        losses = [ctc_loss(logits, batch_of([text], alphabet, [1], kind), class_maps(alphabet)) for kind in Labelling]
+        assert all(loss < 1e-3 or loss > 5 for loss in losses)
+        return [kind.name for kind, loss in zip(Labelling, losses, strict=True) if loss < 1e-3]
 
-    assert max(loss("A.b", False), loss("aB", True), loss("", False)) < 1e-3
-    assert min(loss("aB", False), loss("ba", True)) > 5
+    assert forgiven("A.b") == forgiven(None) == ["EXACT", "CASELESS", "LOOSE"]
+    assert (forgiven("a.B"), forgiven("aB")) == (["CASELESS", "LOOSE"], ["LOOSE"])
+    assert forgiven("ba") == forgiven("") == []
+
+
+def test_a_lines_loss_is_over_its_joined_windows():
+    steps = torch.zeros(3, 26, dtype=torch.long)
+    steps[0, 5] = steps[1, 10] = steps[2, 10] = 1
+    steps[0, -1] = steps[1, 0] = 2  # in the margins of the cut
+
+    def loss(*texts):
+        return ctc_loss(30 * F.one_hot(steps, 3).float(), batch_of(texts, "ab", [2, 1]), class_maps("ab"))
+
+    assert loss("aa", "a") < 1e-3 < 5 < min(loss("aba", "a"), loss("a", "aa"))
 
 
 def test_stroke_tables(tmp_path):
@@ -76,14 +101,7 @@ def test_every_architecture_learns_from_a_guide_and_a_frozen_crnn_which_stay_as_
     frozen = {
         name: tensor.clone() for name, tensor in objective.state_dict().items() if not name.startswith("network.sr.")
     }
-    batch = Batch(
-        torch.rand(2, 3, 16, 64),
-        torch.rand(2, 3, 32, 128),
-        torch.tensor([[11, 12], [3, 0]]),
-        torch.zeros(2, dtype=bool),
-        2,
-    )
-    losses = objective(batch)
+    losses = objective(batch_of(["12", "3"], model.alphabet, [1, 1], pairs=2))
     assert set(losses) == {"pixel", "stroke", "ctc"}
     (losses["stroke"] + losses["ctc"]).backward()
     assert {name for name, p in objective.named_parameters() if p.grad is not None} == {

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 import edge
 from edge.train import loop
 from edge.train.config import TrainingConfig
-from edge.train.real_data import validation_indices
+from edge.train.objectives import PipelineObjective
+from edge.train.real_data import load_real_data, validation_indices
 from edge.train.run_files import RunFiles
+from edge.train.sampler import BatchSampler
 from edge.train.start import with_alphabet
 from tests.helpers import RELEASED, WORDS, assert_refused, python, word_image, write_numbers
 
@@ -68,9 +70,12 @@ def test_the_papers_switches_reach_the_model(command):
 
 def test_training_learns_and_resumes_exactly(tiny_checkpoint, tmp_path, monkeypatch):
     config = TrainingConfig(tmp_path / "whole.pth", tiny_checkpoint, steps=12, batch=4, validate_every=4, lr=5e-3)
-    history = loop.train(config).history
-    assert history[-1]["ctc loss"] < history[1]["ctc loss"]
-    assert history[-1]["pixel loss"] < history[1]["pixel loss"]
+    loop.train(config)
+    models = [edge.load(path) for path in (tiny_checkpoint, tmp_path / "whole.last.pth")]
+    alphabet = models[0].alphabet
+    batch = BatchSampler(config, load_real_data(config, alphabet), alphabet, torch.device("cpu")).batch(32)
+    before, after = (PipelineObjective(model, config, None).train()(batch) for model in models)
+    assert (after["ctc"] < before["ctc"], after["pixel"] < before["pixel"]) == (True, True)
 
     def killed_at_step_7(seed, step=0, *more, seed_for=loop.seed_for):
         if step == 7:

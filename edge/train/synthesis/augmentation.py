@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from edge.train.synthesis.randomness import BatchRandom
+from edge.train.synthesis.randomness import BatchRandom, pixel_centres
 
 # At strength 1, in half widths and half heights. A pair is a range to draw from, and a spread a standard deviation.
 ZOOM_OUT_X, ZOOM_OUT_Y = (-0.02, 0.07), (-0.07, 0.2)
@@ -15,17 +15,20 @@ SHUFFLE_CHANCE, GREY_RARITY = 0.6, 3  # of the channels; the higher the second, 
 GAMMA_SPREAD, INVERSION_CHANCE, MAX_CONTRAST_LOSS = 0.22, 0.25, 0.6
 
 
-def random_warp(random: BatchRandom, strength: float) -> Tensor:
-    """N x 2 x 3 affine maps, which more often widen a crop than cut into it."""
+def random_warp(random: BatchRandom, strength: float, is_whole: Tensor | float = 1) -> Tensor:
+    """N x 2 x 3 affine maps, which more often widen a crop than cut into it.
+
+    Where `is_whole` is 0, the image is one window of a line, and must stay in step with its neighbours.
+    """
     zoom_x, zoom_y = (1 + strength * random.uniform(*zoom) for zoom in (ZOOM_OUT_X, ZOOM_OUT_Y))
     spreads = SHEAR_SPREAD, TILT_SPREAD, SHIFT_X_SPREAD, SHIFT_Y_SPREAD
     shear, tilt, shift_x, shift_y = (random.normal(spread * strength) for spread in spreads)
-    return torch.cat([zoom_x, shear, shift_x, tilt, zoom_y, shift_y], 1).view(-1, 2, 3)
+    return torch.cat([1 + (zoom_x - 1) * is_whole, shear, shift_x * is_whole, tilt, zoom_y, shift_y], 1).view(-1, 2, 3)
 
 
 def warp(image: Tensor, maps: Tensor, size: tuple[int, int], reach: tuple[float, float] = (1, 1)) -> Tensor:
     """Resample at `size`. A `reach` above 1 adds a margin, in which the image fades to the colour of its rim."""
-    y, x = BatchRandom(len(image), image.device).axes(*size, reach)
+    y, x = pixel_centres(*size, reach, image.device)
     grid = torch.stack(torch.broadcast_tensors(x, y, x.new_ones(())), -1) @ maps.mT[:, None]
     sampled = F.grid_sample(image, grid, mode="bicubic", padding_mode="border", align_corners=False)
     rim = image[:, :, :: image.shape[2] - 1].flatten(2).median(2).values[..., None, None]
@@ -36,7 +39,7 @@ def warp(image: Tensor, maps: Tensor, size: tuple[int, int], reach: tuple[float,
 def recolour(random: BatchRandom, *images: Tensor) -> list[Tensor]:
     """The same change of colour, contrast and polarity for each of `images`."""
     channels = torch.eye(3, device=random.device)
-    shuffled = channels[torch.rand(random.count, 3, device=random.device).argsort(1)]
+    shuffled = channels[random.uniform(channels=3).flatten(1).argsort(1)]
     mixing = torch.lerp(channels, shuffled, random.chance(SHUFFLE_CHANCE)[:, 0])
     mixing = torch.lerp(mixing, channels.new_full((), 1 / 3), random.uniform()[:, 0] ** GREY_RARITY)
     gamma, inverted = random.normal(GAMMA_SPREAD).exp(), random.chance(INVERSION_CHANCE)

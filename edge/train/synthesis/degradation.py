@@ -18,7 +18,7 @@ CANVAS = (48, 160)
 REACH = (CANVAS[0] / SR_SIZE[0], CANVAS[1] / SR_SIZE[1])
 FILTERS = (("bicubic", True), ("bilinear", True), ("bilinear", False), ("nearest-exact", False))
 SENSOR_FILTERS = 3  # the first three
-APP_FILTERS = (0,) * 8 + (1, 1, 2, 2, 3)  # mostly the protocol's bicubic
+APP_FILTERS = (0,) * 7 + (1, 2, 2, 2, 3, 3)  # mostly the protocol's bicubic; apps often do not antialias
 CROP_ASPECT = SR_SIZE[1] / SR_SIZE[0]
 
 # Fitted to TextZoom's train2. A pair is a range to draw from, a spread is a standard deviation, and lengths are in
@@ -68,9 +68,8 @@ def blur(
     return torch.fft.irfft2(torch.fft.rfft2(canvas) * response, CANVAS)
 
 
-def soften(canvas: Tensor, aspect: Tensor, severity: Tensor) -> Tensor:
+def soften(canvas: Tensor, aspect: Tensor, severity: Tensor, random: BatchRandom) -> Tensor:
     """Even the sharp photograph of a pair is softer than rendered text."""
-    random = BatchRandom(len(canvas), canvas.device)
     sigma = random.uniform(*SOFT_SIGMA) + severity * random.uniform(*SOFT_SEVERE_SIGMA)
     no_shift, widening = torch.zeros_like(sigma).expand(-1, 2, 1, 1), (CROP_ASPECT / aspect).clamp(*WIDENING)
     return blur(canvas, sigma, sigma * widening, no_shift, random.uniform(*SOFT_SHARPENING), random).clamp(0, 1)
@@ -131,9 +130,9 @@ def add_noise(image: Tensor, contrast: Tensor, random: BatchRandom) -> Tensor:
     return compress(image, NO_JPEG_STEP + random.chance(JPEG_CHANCE) * random.log_uniform(*JPEG_STEP) * contrast)
 
 
-def camera(canvas: Tensor, aspect: Tensor, severity: Tensor) -> Tensor:
+def camera(canvas: Tensor, aspect: Tensor, severity: Tensor, random: BatchRandom) -> Tensor:
     """The 16 x 64 image. `aspect` is the crop's shape before stretching, and `severity` in [0, 1] scales the blur."""
-    random, aspect = BatchRandom(len(canvas), canvas.device), aspect.clamp(*ASPECT)
+    aspect = aspect.clamp(*ASPECT)
     image = through_lens(canvas, aspect, severity, random)
     contrast = (canvas - image.mean((2, 3), keepdim=True)).square().mean((1, 2, 3), keepdim=True).sqrt()
     image = misexpose(image, severity, random)
@@ -161,12 +160,11 @@ def halve(image: Tensor) -> Tensor:
     return to_bytes(F.interpolate(image, LR_SIZE, mode="bicubic", antialias=True))
 
 
-def repeated_blur(canvas: Tensor) -> Tensor:
+def repeated_blur(canvas: Tensor, random: BatchRandom) -> Tensor:
     """Text Gestalt's degradation: one to five blurs, each of one of four kinds, then bicubic halving.
 
     The kinds are Gaussian, box, and motion along each axis.
     """
-    random = BatchRandom(len(canvas), canvas.device)
     flat = torch.ones(5, device=canvas.device)
     bell, point = (flat.new_tensor(taps) for taps in ([1, 4, 6, 4, 1], [0, 0, 1, 0, 0]))
     kinds = torch.stack(

@@ -13,11 +13,15 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader
 
 from edge.errors import InputError
+from edge.train.synthesis.segments import FACES, SegmentFace
+from edge.train.synthesis.styles import Style
 
 EM, CELL, ORIGIN = 32, 48, (8, 35)  # pixels: the font size, a glyph's square, and its pen position there
 INK = 64  # the least value, out of 255, that counts as ink
-# A font's weight: its likeness to the average face to this power, times its boldness squared, which is capped.
-MIN_LIKENESS, LIKENESS_POWER, MAX_BOLDNESS = 0.45, 6, 1.3
+# A font's weight for a style: its likeness to the average face to the first power, times its boldness to the second.
+FONT_TASTES = {Style.WORD: (5, 2), Style.SIGN: (1, 1), Style.RECEIPT: (5, 0.5), Style.PLATE: (4, 3)}
+MIN_LIKENESS, MAX_BOLDNESS = 0.45, 1.3
+MONOSPACE_RECEIPT_WEIGHT = 10
 FONTS_PER_WORKER = 50
 MAX_GLYPHS = 500_000  # 1.2 GB
 SYSTEM_FOLDERS = ("/usr/share/fonts", "/usr/share/texmf/fonts", "/System/Library/Fonts", "/Library/Fonts")
@@ -31,7 +35,12 @@ class Glyphs:
     advances: Tensor
     boxes: Tensor  # left, top, right and bottom of the ink, in the cell
     missing: Tensor
-    weights: Tensor  # how often to use each font
+    weights: Tensor  # styles x fonts: how often to use each
+
+    def drawable(self, alphabet: str) -> str:
+        """The characters that some font has, not counting the seven-segment faces."""
+        lacking = self.missing[: -len(FACES)].all(0)[1:]
+        return "".join(character for character, is_lacking in zip(alphabet, lacking, strict=True) if not is_lacking)
 
     def to(self, device: torch.device) -> "Glyphs":
         return Glyphs(*(tensor.to(device) for tensor in vars(self).values()))
@@ -95,32 +104,57 @@ def _shapes(columns: Tensor, boxes: Tensor) -> Tensor:
     return F.normalize(pixels - pixels.mean(1, keepdim=True))
 
 
+def _segment_drawings(alphabet: str) -> list[tuple[str, bytes, list[float]]]:
+    def cell(face: SegmentFace, character: str) -> bytes:
+        return face.draw(character, CELL, ORIGIN).transpose(Image.Transpose.TRANSPOSE).tobytes()
+
+    return [
+        ("", bytes(CELL * CELL) + b"".join(cell(face, c) for c in alphabet), [0, *map(face.advance, alphabet)])
+        for face in FACES
+    ]
+
+
+def _judge_faces(columns: Tensor, boxes: Tensor, drawn: Tensor, alphabet: str) -> tuple[Tensor, Tensor]:
+    """Each font's likeness to the average face, which is low for symbols, and whether it has only capitals."""
+    shapes = torch.stack([_shapes(*font) for font in zip(columns, boxes, strict=True)])
+    typical = F.normalize((shapes * drawn[..., None]).sum(0), dim=-1)
+    likeness = ((shapes * typical).sum(-1) * drawn).sum(1) / drawn.sum(1).clamp(min=1)
+    telling = [c for c in "abdeghnqrt" if c in alphabet and c.upper() in alphabet]
+    small, capital = ([alphabet.index(case(c)) + 1 for c in telling] for case in (str.lower, str.upper))
+    return likeness, (shapes[:, small] * (typical[capital] - typical[small])).sum((1, 2)) > 0
+
+
+def _font_weights(likeness: Tensor, ink: Tensor, is_monospace: Tensor, families: Sequence[str]) -> Tensor:
+    """Styles x (fonts, then segment faces). No family counts twenty times for having twenty faces."""
+    sizes, boldness = Counter(families), (ink / ink.median()).clamp(max=MAX_BOLDNESS)
+    usable = (likeness > MIN_LIKENESS) / torch.tensor([sizes[family] for family in families]).sqrt()
+    weights = torch.zeros(len(Style), len(families) + len(FACES))
+    for style, (likeness_power, boldness_power) in FONT_TASTES.items():
+        weights[style, : len(families)] = usable * likeness.abs() ** likeness_power * boldness**boldness_power
+    weights[Style.RECEIPT, : len(families)] *= torch.where(is_monospace, MONOSPACE_RECEIPT_WEIGHT, 1)
+    weights[Style.DISPLAY, len(families) :] = 1
+    return weights
+
+
 def draw_glyphs(fonts: Sequence[Path], alphabet: str) -> Glyphs:
-    """Draws Pillow's own font too, so that a machine with no fonts can train."""
+    """Draws Pillow's own font too, so that a machine with no fonts can train, and last the seven-segment faces."""
     if len(fonts) * len(alphabet) > MAX_GLYPHS:
         raise InputError(f"{len(fonts)} fonts of {len(alphabet)} characters are too many. Name fewer with --fonts.")
     workers = min(torch.get_num_threads(), len(fonts) // FONTS_PER_WORKER)
     drawings = DataLoader(_Drawings([None, *fonts], alphabet), None, num_workers=workers, generator=torch.Generator())
-    families, cells, advances = zip(*drawings, strict=True)
+    families, cells, widths = zip(*drawings, *_segment_drawings(alphabet), strict=True)
     columns = torch.from_numpy(np.frombuffer(bytearray().join(cells), np.uint8)).view(len(cells), -1, CELL, CELL)
     (left, right), (top, bottom) = _extent(columns.amax(-1) > INK), _extent(columns.amax(-2) > INK)
-    boxes = torch.stack([left, top, right, bottom], -1)
+    boxes, advances = torch.stack([left, top, right, bottom], -1), torch.tensor(widths, dtype=torch.float32)
     is_space = torch.tensor([True, *map(str.isspace, alphabet)])
     missing = (columns.flatten(2).amax(2) <= INK) & ~is_space
     boxes[:, is_space] = torch.tensor([ORIGIN[0], ORIGIN[1] - 1, ORIGIN[0] + 1, ORIGIN[1]])
 
-    # Symbol fonts draw other things in the letters' places, and some fonts draw capitals for small letters.
-    shapes = torch.stack([_shapes(*font) for font in zip(columns, boxes, strict=True)])
-    typical = F.normalize((shapes * ~missing[..., None]).sum(0), dim=-1)
-    drawn = ~missing & ~is_space
-    likeness = ((shapes * typical).sum(-1) * drawn).sum(1) / drawn.sum(1).clamp(min=1)
-    if telling := [c for c in "abdeghnqrt" if c in alphabet and c.upper() in alphabet]:
-        small, capital = ([alphabet.index(case(c)) + 1 for c in telling] for case in (str.lower, str.upper))
-        all_capitals = (shapes[:, small] * (typical[capital] - typical[small])).sum((1, 2)) > 0
-        missing |= all_capitals[:, None] & torch.tensor([False, *map(str.islower, alphabet)])
-    # Signs and labels favour plain faces that are not hairlines, and no family should count twenty times.
-    ink = columns.flatten(1).sum(1) / drawn.sum(1).clamp(min=1)
-    sizes = Counter(families)
-    weights = (likeness > MIN_LIKENESS) * likeness**LIKENESS_POWER * (ink / ink.median()).clamp(max=MAX_BOLDNESS) ** 2
-    weights /= torch.tensor([sizes[family] for family in families]).sqrt()
-    return Glyphs(columns, torch.tensor(advances, dtype=torch.float32), boxes.float(), missing, weights)
+    real = slice(-len(FACES))
+    drawn = (~missing & ~is_space)[real]
+    likeness, has_only_capitals = _judge_faces(columns[real], boxes[real], drawn, alphabet)
+    missing[real] |= has_only_capitals[:, None] & torch.tensor([False, *map(str.islower, alphabet)])
+    ink = torch.stack([font.sum() for font in columns[real]]) / drawn.sum(1).clamp(min=1)
+    is_monospace = ((advances[real] != advances[real, 1:2]) & drawn).sum(1) <= 2  # a few signs may be wider
+    weights = _font_weights(likeness, ink, is_monospace, families[real])
+    return Glyphs(columns, advances, boxes.float(), missing, weights)

@@ -1,108 +1,184 @@
-"""Synthetic word images, a batch at a time, in tensor operations that run on any device."""
+"""Synthetic pictures of text, a batch at a time, in tensor operations that run on any device."""
 
-from functools import cache
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from edge.models.layers.resize import resize_matrix
-from edge.train.synthesis.degradation import CANVAS
+from edge.contract import LR_SIZE
+from edge.data.windows import line_width
+from edge.train.synthesis.colours import choose_colours, smooth_noise
 from edge.train.synthesis.glyphs import CELL, EM, Glyphs
-from edge.train.synthesis.layout import STRIP, choose_crop, lay_out
+from edge.train.synthesis.layout import Framing, Layout, choose_framing, draw_strips, lay_out, window_coordinates
 from edge.train.synthesis.randomness import BatchRandom
+from edge.train.synthesis.styles import Chances, Style, chances_of
 
 # A pair is a range to draw from, a spread is a standard deviation, and lengths are in the strip's pixels.
 BOLD_CHANCE, BOLD_GAIN = 0.2, 2.5
 INK_GAMMA = (0.75, 1.4)  # thins or thickens the edges
-OUTLINE_CHANCE, OUTLINE_GAIN, OUTLINE_CONTRAST = 0.13, 4, 0.6
+OUTLINE_GAIN, OUTLINE_CONTRAST = 4, 0.6
 SHADOW_CHANCE, SHADOW_OFFSET_SPREAD = 0.5, 1.5  # of the outlines
-OTHER_LINE_CHANCE, OTHER_LINE_SHIFT, LINE_SPACING_EMS = 0.25, (0, 30), (0.95, 1.4)
-
-DARK_GREY, DARK_GREY_SCALE, LIGHT_GREY_SHARE = (0, 0.6), (0.2, 1), (0.2, 1)
-TINT_SPREAD, TINT_RARITY = 0.17, 1.5  # the higher the second, the more colours are nearly grey
-MIN_CONTRAST = 0.1
-LIGHT_INK_CHANCE = 0.45
+THICK_OUTLINE = 5  # the width of the square that swells the letters, on the canvas
+DEPTH_SPREAD, DEPTH_LAYERS = 2.2, 3
+OTHER_LINE_SHIFT, LINE_SPACING_EMS = (0, 30), (0.95, 1.4)
+SMALL_PRINT_SCALE, SMALL_PRINT_DISTANCE = (0.22, 0.4), (5, 9)
+DOT_PITCH, DOT_RADIUS, DOT_THRESHOLD = (2.4, 3.4), (0.35, 0.6), 0.33  # the radius is a share of the pitch
+BAND_DISTANCE, BAND_WIDTH = (1, 7), (2, 40)
+PHOTO_STRENGTH, REFLECTION_STRENGTH = (0.05, 0.33), (0, 0.08)  # as shares of the text's contrast
 
 # Smooth noise, as its rows, its columns and the range of its strength.
-COARSE_TEXTURE, FINE_TEXTURE = (4, 10, (0, 0.16)), (14, 44, (0, 0.14))
-WEAR, LIGHTING = (20, 70, (0, 0.45)), (2, 3, (0, 0.2))
-TEXTURE_CHANCE = 0.3
-WEAR_CHANCE = 0.12  # thermal paper, old paint
-BAND_CHANCE, BAND_DISTANCE, BAND_WIDTH = 0.14, (1, 7), (2, 40)  # a sign's edge, or a rule
+COARSE_TEXTURE, FINE_TEXTURE, TEXTURE_CHANCE = (4, 10, (0, 0.16)), (14, 44, (0, 0.14)), 0.3
+WEAR, STREAKS, LIGHTING = (20, 70, (0, 0.45)), (1, 60, (0, 0.4)), (2, 3, (0, 0.2))
+GRADIENT, LETTER_COLOURS = (3, 1, (0.1, 0.3)), (1, 9, (0.15, 0.4))
 
 
-def choose_colours(random: BatchRandom) -> tuple[Tensor, Tensor]:
-    """A ground and an ink that can be told from it."""
-    dark = random.uniform(*DARK_GREY) * random.uniform(*DARK_GREY_SCALE)
-    light = dark + (1 - dark) * random.uniform(*LIGHT_GREY_SHARE)
-    dark, light = (
-        (grey + random.normal(TINT_SPREAD, 3) * random.uniform() ** TINT_RARITY).clamp(0, 1) for grey in (dark, light)
-    )
-    light = light + (MIN_CONTRAST - (light - dark).mean(1, keepdim=True)).clamp(min=0)
-    swap = random.chance(LIGHT_INK_CHANCE)
-    return torch.lerp(light, dark, swap), torch.lerp(dark, light, swap)
-
-
-@cache
-def _stretcher(source: int, target: int, device: torch.device) -> Tensor:
-    return resize_matrix(source, target, "bilinear").to(device)
-
-
-def smooth_noise(random: BatchRandom, channels: int, rows: int, columns: int, strength: tuple[float, float]) -> Tensor:
-    noise = torch.randn(random.count, channels, rows, columns, device=random.device)
-    # By matrices, because CUDA's interpolation does not work on a batch in parallel.
-    down, across = _stretcher(rows, CANVAS[0], random.device), _stretcher(columns, CANVAS[1], random.device)
-    return down @ noise @ across.T * random.uniform(*strength)
-
-
-def _sample(strips: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    grid = torch.stack([x[:, 0] * (2 / STRIP) - 1, y[:, 0] * (2 / CELL) - 1], -1)
-    return F.grid_sample(strips, grid, align_corners=False)
+class Rendering(NamedTuple):
+    canvases: Tensor  # one for each window
+    aspects: Tensor  # of each window, before it was stretched
+    window_counts: Tensor  # for each text that was drawn
 
 
 def _halve_columns(image: Tensor) -> Tensor:
     return (image[..., ::2] + image[..., 1::2]) / 2
 
 
-def draw_ink(strip: Tensor, fine_x: Tensor, fine_y: Tensor, random: BatchRandom) -> tuple[Tensor, Tensor]:
-    """How much each pixel is covered by the text and its neighbouring lines, and by the text's outline or shadow."""
-    swollen = F.avg_pool2d(strip, 3, 1, 1)
-    bolder = torch.lerp(strip, (BOLD_GAIN * swollen).clamp(max=1), random.chance(BOLD_CHANCE) * random.uniform())
-    ink = _halve_columns(_sample(bolder, fine_x, fine_y)) ** random.log_uniform(*INK_GAMMA)
-
-    x, y, is_shadow = _halve_columns(fine_x), _halve_columns(fine_y), random.chance(SHADOW_CHANCE)
-    shifted_x, shifted_y = (axis + is_shadow * random.normal(SHADOW_OFFSET_SPREAD) for axis in (x, y))
-    outline = (OUTLINE_GAIN * _sample(swollen, shifted_x, shifted_y)).clamp(max=1) * random.chance(OUTLINE_CHANCE)
-    for side in (-1, 1):  # the lines above and below are other samples' texts
-        line_x, line_y = x + random.uniform(*OTHER_LINE_SHIFT), y + side * EM * random.uniform(*LINE_SPACING_EMS)
-        ink = torch.maximum(ink, _sample(strip.roll(side, 0), line_x, line_y) * random.chance(OTHER_LINE_CHANCE))
-    return ink, outline
+def _sample(images: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    grid = torch.stack([x[:, 0] * (2 / images.shape[3]) - 1, y[:, 0] * (2 / images.shape[2]) - 1], -1)
+    return F.grid_sample(images, grid, align_corners=False)
 
 
-def draw_ground(colour: Tensor, ink_colour: Tensor, box: Tensor, x: Tensor, y: Tensor, random: BatchRandom) -> Tensor:
-    roughness = (colour - ink_colour).abs().mean(1, keepdim=True) * random.chance(TEXTURE_CHANCE)
-    ground = colour + roughness * (smooth_noise(random, 3, *COARSE_TEXTURE) + smooth_noise(random, 1, *FINE_TEXTURE))
-    left, top, right, bottom = box.split(1, 1)
-    for along, start, end in ((y, top, bottom), (x, left, right)):
-        beyond = torch.lerp(along - end, start - along, random.chance(0.5)) - random.uniform(*BAND_DISTANCE)
-        band = beyond.clamp(0, 1) * (random.log_uniform(*BAND_WIDTH) - beyond).clamp(0, 1) * random.chance(BAND_CHANCE)
-        ground = torch.lerp(ground, torch.lerp(random.uniform(0, 1, 3), ink_colour, random.chance(0.5)), band)
-    return ground
+@dataclass
+class Painter:
+    """Paints N windows. Each method gives one layer of the picture."""
+
+    strips: Tensor  # one for each text
+    boxes: Tensor
+    fine_x: Tensor
+    fine_y: Tensor
+    chances: Chances
+    random: BatchRandom
+
+    def __post_init__(self) -> None:
+        self.x, self.y = _halve_columns(self.fine_x), _halve_columns(self.fine_y)
+        self.swollen = F.avg_pool2d(self.strips, 3, 1, 1)
+
+    def sample(self, strips: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return _sample(self.random.per_window(strips), x, y)
+
+    def ink(self) -> Tensor:
+        random = self.random
+        plain, swollen = (self.sample(strips, self.fine_x, self.fine_y) for strips in (self.strips, self.swollen))
+        ink = torch.lerp(plain, (BOLD_GAIN * swollen).clamp(max=1), random.chance(BOLD_CHANCE) * random.uniform())
+        ink = _halve_columns(ink) ** random.log_uniform(*INK_GAMMA)
+        return torch.lerp(ink, self.dots(), random.chance(self.chances.dots))
+
+    def dots(self) -> Tensor:
+        """The text as a dot-matrix printer or panel shows it: a dot wherever a stroke passes near a point of a grid."""
+        pitch, radius = self.random.uniform(*DOT_PITCH), self.random.uniform(*DOT_RADIUS)
+        x, y = ((axis / pitch).round() * pitch for axis in (self.x, self.y))
+        is_lit = self.sample(self.swollen, x, y) > DOT_THRESHOLD
+        return is_lit * (radius * pitch + 0.5 - torch.hypot(self.x - x, self.y - y)).clamp(0, 1)
+
+    def other_texts(self, has_small_print: Tensor) -> Tensor:
+        """The lines above and below, or a plate's small print. They are other samples' texts."""
+        random, ink = self.random, torch.zeros_like(self.x)
+        left, top, right, bottom = random.per_window(self.boxes).split(1, 1)
+        for side, edge in (1, top), (-1, bottom):
+            line_x = self.x + random.uniform(*OTHER_LINE_SHIFT)
+            line_y = self.y + side * EM * random.uniform(*LINE_SPACING_EMS)
+            other_middle = random.per_window(self.boxes.roll(side, 0))[:, ::2].mean(1, keepdim=True)
+            scale = random.uniform(*SMALL_PRINT_SCALE)
+            small_x = (self.x - (left + right) / 2) / scale + other_middle
+            small_y = (self.y - edge + side * random.uniform(*SMALL_PRINT_DISTANCE)) / scale + CELL / 2
+            x, y = torch.lerp(line_x, small_x, has_small_print), torch.lerp(line_y, small_y, has_small_print)
+            is_shown = torch.maximum(has_small_print, random.chance(self.chances.other_lines))
+            ink = torch.maximum(ink, self.sample(self.strips.roll(side, 0), x, y) * is_shown)
+        return ink
+
+    def outline(self, ink: Tensor) -> Tensor:
+        """A thin outline or a shadow, a thick outline, and the sides of raised letters."""
+        random, is_shadow = self.random, self.random.chance(SHADOW_CHANCE)
+        x, y = (axis + is_shadow * random.normal(SHADOW_OFFSET_SPREAD) for axis in (self.x, self.y))
+        thin = (OUTLINE_GAIN * self.sample(self.swollen, x, y)).clamp(max=1) * random.chance(self.chances.outline)
+        thick = (OUTLINE_GAIN * F.avg_pool2d(ink, THICK_OUTLINE, 1, THICK_OUTLINE // 2)).clamp(max=1)
+        layers = [thin, thick * random.chance(self.chances.lettering)]
+        depth_x, depth_y = random.normal(DEPTH_SPREAD, 2).split(1, 1)
+        is_raised = random.chance(self.chances.lettering)
+        for share in torch.linspace(0, 1, DEPTH_LAYERS + 1)[1:].tolist():
+            layers.append(self.sample(self.strips, self.x + share * depth_x, self.y + share * depth_y) * is_raised)
+        return torch.stack(layers).amax(0)
+
+    def hollowed(self, ink: Tensor) -> Tensor:
+        """Now and then, only the letters' edges."""
+        edges = ((BOLD_GAIN * F.avg_pool2d(ink, 3, 1, 1)).clamp(max=1) - ink).clamp(min=0)
+        return torch.lerp(ink, edges, self.random.chance(self.chances.lettering / 2))
+
+    def ground(self, colour: Tensor, ink_colour: Tensor, photos: Tensor | None) -> Tensor:
+        random, contrast = self.random, (colour - ink_colour).abs().mean(1, keepdim=True)
+        texture = smooth_noise(random, 3, *COARSE_TEXTURE) + smooth_noise(random, 1, *FINE_TEXTURE)
+        ground = colour + contrast * random.chance(TEXTURE_CHANCE) * texture
+        beyond_colour = torch.lerp(random.uniform(0, 1, 3), ink_colour, random.chance(0.5))
+        if photos is not None:
+            has_photo = random.chance(self.chances.photo)
+            ground = ground + has_photo * contrast * random.uniform(*PHOTO_STRENGTH) * _standardized(photos)
+            beyond_colour = torch.lerp(beyond_colour, photos, has_photo)
+        left, top, right, bottom = random.per_window(self.boxes).split(1, 1)
+        for along, start, end in ((self.y, top, bottom), (self.x, left, right)):
+            beyond = torch.lerp(along - end, start - along, random.chance(0.5)) - random.uniform(*BAND_DISTANCE)
+            band = beyond.clamp(0, 1) * (random.log_uniform(*BAND_WIDTH) - beyond).clamp(0, 1)
+            ground = torch.lerp(ground, beyond_colour, band * random.chance(self.chances.band))
+        return ground
+
+    def paint(self, has_text: Tensor, has_small_print: Tensor, photos: Tensor | None) -> Tensor:
+        random, chances = self.random, self.chances
+        ground_colour, ink_colour = choose_colours(chances, random)
+        contrast = (ground_colour - ink_colour).abs().mean(1, keepdim=True)
+        image, ink = self.ground(ground_colour, ink_colour, photos), self.ink()
+
+        opposite_of_ink = (ink_colour.mean(1, keepdim=True) < 0.5).float()
+        outline_colour = torch.lerp(random.uniform(0, 1, 3), opposite_of_ink, OUTLINE_CONTRAST)
+        image = torch.lerp(image, outline_colour, self.outline(ink) * has_text)
+        shading = smooth_noise(random, 3, *GRADIENT) * random.chance(chances.lettering)
+        shading = shading + smooth_noise(random, 3, *LETTER_COLOURS) * random.chance(chances.lettering / 2)
+        wear = (smooth_noise(random, 1, *WEAR) + smooth_noise(random, 1, *STREAKS)).clamp(0, 1)
+        ink = torch.maximum(self.hollowed(ink) * has_text, self.other_texts(has_small_print))
+        image = torch.lerp(image, ink_colour + contrast * shading, ink * (1 - wear * random.chance(chances.wear)))
+        if photos is not None:  # as in a shop's window
+            reflection = random.chance(chances.photo) * random.uniform(*REFLECTION_STRENGTH)
+            image = image + contrast * reflection * _standardized(photos).flip(3)
+        return (image * (1 + smooth_noise(random, 1, *LIGHTING) * random.uniform())).clamp(0, 1)
 
 
-def render(glyphs: Glyphs, classes: Tensor) -> tuple[Tensor, Tensor]:
-    """Sharp N x 3 canvases that show the texts, and the aspect ratio of each crop before it was stretched."""
-    random = BatchRandom(len(classes), classes.device)
-    strip, box = lay_out(glyphs, classes, random)
-    x, y, aspect = choose_crop(box, random)
-    ink, outline = draw_ink(strip, x, y, random)
-    ground_colour, ink_colour = choose_colours(random)
-    image = draw_ground(ground_colour, ink_colour, box, _halve_columns(x), _halve_columns(y), random)
+def _standardized(photos: Tensor) -> Tensor:
+    centred = photos - photos.mean((2, 3), keepdim=True)
+    return centred / (centred.std((1, 2, 3), keepdim=True) + 0.02)  # a flat patch stays flat
 
-    opposite_of_ink = (ink_colour.mean(1, keepdim=True) < 0.5).float()
-    image = torch.lerp(image, torch.lerp(random.uniform(0, 1, 3), opposite_of_ink, OUTLINE_CONTRAST), outline)
-    wear = smooth_noise(random, 1, *WEAR).clamp(0, 1) * random.chance(WEAR_CHANCE)
-    image = torch.lerp(image, ink_colour, ink * (1 - wear))
-    lighting = 1 + smooth_noise(random, 1, *LIGHTING) * random.uniform()
-    return (image * lighting).clamp(0, 1), aspect
+
+def within_budget(window_counts: Tensor, budget: int) -> int:
+    """How many of the first samples fit in `budget` windows. The first always does."""
+    return max(1, int((window_counts.cumsum(0) <= budget).sum()))
+
+
+def render(glyphs: Glyphs, classes: Tensor, styles: Tensor, backgrounds: Tensor | None = None) -> Rendering:
+    """Sharp canvases for as many of the N texts, from the first on, as fit in N windows.
+
+    Args:
+        glyphs: The fonts.
+        classes: The texts, N x L, padded with the blank.
+        styles: A `Style` for each.
+        backgrounds: Patches of photographs without text, as uint8 canvases.
+    """
+    layout = lay_out(glyphs, classes, styles)
+    framing = choose_framing(layout, styles)
+    count = within_budget(framing.windows, len(classes))
+    layout, framing = Layout(*(part[:count] for part in layout)), Framing(*(part[:count] for part in framing))
+    random = BatchRandom.for_windows(framing.windows)
+    styles = random.per_window(styles[:count])
+    painter = Painter(draw_strips(glyphs, layout), layout.box, *window_coordinates(framing), chances_of(styles), random)
+    photos = None if backgrounds is None else backgrounds[random.choice(len(backgrounds))] / 255
+    has_text = (styles != Style.NO_TEXT).view(-1, 1, 1, 1)
+    canvases = painter.paint(has_text, random.per_window(framing.has_small_print), photos)
+    aspects = framing.aspect * LR_SIZE[1] / line_width(framing.windows).view(-1, 1, 1, 1)
+    return Rendering(canvases, random.per_window(aspects), framing.windows)
