@@ -106,12 +106,15 @@ def test_the_docs_name_only_real_options_and_pages(command):
         assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text)), page
 
 
-def test_the_python_in_the_app_guide_runs(bundled, tmp_path):
-    word_image("Coffee").save(tmp_path / "crop.png")
+@pytest.mark.parametrize("text", ["Coffee", "4817263590482716Hotel"])
+def test_the_python_in_the_app_guide_reads_as_the_reader_does(bundled, tmp_path, text):
+    word_image(text).save(tmp_path / "crop.png")
     shutil.copytree(bundled[".pte"].parent, tmp_path / "artifacts")
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/apps.md").read_text(), re.DOTALL))
     done = python("-c", code, cwd=tmp_path)
-    assert [line.split()[0] for line in done.stdout.splitlines()] == ["Coffee"] * 3, done.stderr
+    assert done.returncode == 0, done.stderr
+    texts, confidences = zip(*map(str.split, done.stdout.splitlines()), strict=True)
+    assert (texts, float(confidences[2])) == ((text,) * 3, pytest.approx(float(confidences[0]), abs=1e-6))
 
 
 def test_a_built_wheel_holds_all_that_the_main_job_needs(tmp_path):
