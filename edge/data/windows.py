@@ -6,7 +6,7 @@ import numpy as np
 
 from edge.contract import LINE_SCALE, LR_SIZE, WINDOW_MARGIN_STEPS, WINDOW_STRIDE
 
-MAX_ASPECT = 500  # about a thousand characters
+MAX_ASPECT = 500  # about 700 characters
 
 
 def window_count(aspect: float) -> int:

@@ -62,7 +62,7 @@ def draw_readings(photo: Image.Image, boxes: list[np.ndarray], readings: list[Re
         height = min(np.linalg.norm(box[3] - box[0]), np.linalg.norm(box[1] - box[0]))
         pen.polygon(box.flatten().tolist(), outline=colour, width=max(1, round(height / 20)))
         font = ImageFont.load_default(max(11, round(height / 2.5)))
-        place = box[0, 0], max(box[0, 1], font.getbbox("Ag")[3])
+        place = box[0, 0], max(box[:, 1].min(), font.getbbox("Ag")[3])
         pen.rectangle(pen.textbbox(place, text, font, "ld"), colour)
         pen.text(place, text, "white", font, "ld")
     return marked
