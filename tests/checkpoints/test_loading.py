@@ -1,7 +1,6 @@
 """Our own format, and files that must not load."""
 
 import io
-import runpy
 import tarfile
 import zipfile
 
@@ -12,36 +11,9 @@ import edge
 from edge.checkpoints.loading import BUNDLED
 from edge.checkpoints.native import pack
 from edge.errors import InputError
-from edge.models.crnn import CRNN, CrnnConfig
+from tests.checkpoints.files import crnn_weights, saved
 from tests.helpers import assert_refused
 from tests.tiny import VARIANTS, tiny_pipeline
-
-EXPECTED = ["srcnn", "srcnn_stn", "srresnet", "tbsrn", "tsrn", "tsrn_mask", "trained_srcnn", "trained_tsrn"]
-
-
-@pytest.fixture(scope="session")
-def authors(shared, once):
-    return once(
-        "authors",
-        lambda folder: runpy.run_path(str(shared / "tools/write-upstream-checkpoints"))["write"](
-            folder, ["crnn", *EXPECTED[:6]]
-        ),
-    )
-
-
-@pytest.fixture
-def srcnn():
-    """An SRCNN's weights under its authors' names, which ours keeps."""
-    return dict(tiny_pipeline("srcnn").sr.state_dict())
-
-
-def crnn_weights(classes=37):
-    return CRNN(CrnnConfig((8,) * 7, hidden=8), classes).state_dict()
-
-
-def saved(content, path, **options):
-    torch.save(content, path, **options)
-    return path
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

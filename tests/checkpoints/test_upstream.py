@@ -13,7 +13,7 @@ from edge.checkpoints.loading import BUNDLED
 from edge.checkpoints.native import pack
 from edge.contract import ALPHANUMERIC
 from edge.errors import InputError
-from edge.models.crnn import CRNN, CrnnConfig
+from tests.checkpoints.files import crnn_weights, saved
 from tests.helpers import FIXTURES, assert_refused
 from tests.seeded import seeded_weights
 from tests.tiny import tiny_pipeline
@@ -29,21 +29,6 @@ def authors(shared, once):
             folder, ["crnn", *EXPECTED[:6]]
         ),
     )
-
-
-@pytest.fixture
-def srcnn():
-    """An SRCNN's weights under its authors' names, which ours keeps."""
-    return dict(tiny_pipeline("srcnn").sr.state_dict())
-
-
-def crnn_weights(classes=37):
-    return CRNN(CrnnConfig((8,) * 7, hidden=8), classes).state_dict()
-
-
-def saved(content, path, **options):
-    torch.save(content, path, **options)
-    return path
 
 
 @pytest.mark.parametrize("name", EXPECTED)
