@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# One stage of teaching the bundled model lines, spaces and Latin-1: recipes/lines.sh DATA RUNS STAGE [OPTION ...]
+#
+# DATA holds the LMDBs of mobile.sh, lines/sroie and backgrounds, and a folder of fonts. STAGE is a number, which seeds
+# the stage. It is sized for two cores and under two hours. Run it again to resume.
+set -euo pipefail
+data=$1 runs=$2 stage=$3
+shift 3
+
+mkdir -p "$runs"
+python -m pip install --quiet wordfreq
+python -m recipes.words > "$runs/words.txt"
+alphabet=$(python -c "
+from edge.contract import PRINTABLE
+print(PRINTABLE, ' €£¥°', *filter(str.isalpha, map(chr, range(0xC0, 0x100))), sep='')
+")
+
+python -m edge.train --alphabet "$alphabet" --data "$data/textzoom/train2" "$data"/words/{iiit5k,svt,ic15,ic03} \
+  --caseless-data "$data/lines/sroie" --loose-data "$data/words/totaltext" \
+  --words "$runs/words.txt" --fonts "$data/fonts" --backgrounds "$data/backgrounds" --synthetic 0.65 \
+  --freeze-sr --batch 96 --steps 6000 --lr 7e-4 --validate-every 500 --seed "$stage" --output "$runs/stage-$stage.pth" "$@"
