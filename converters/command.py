@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from edge import outputs
 from edge.errors import InputError
+from edge.outputs import ARTIFACT_SUFFIXES
 from edge.ui import cli, options
 
 if TYPE_CHECKING:
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 
 # The first of each is its default.
 PRECISIONS = {"executorch": ("int8", "fp32"), "coreml": ("fp16", "int8", "fp32"), "onnx": ("int8", "fp32")}
-SUFFIXES = {"executorch": ".pte", "coreml": ".mlpackage", "onnx": ".onnx"}
 
 
 def parser(name: str, description: str | None) -> argparse.ArgumentParser:
@@ -34,7 +34,7 @@ def add_output_options(command: argparse.ArgumentParser, output_help: str) -> No
 
 
 def artifact_path(checkpoint: Path | None, name: str, precision: str, folder: Path) -> Path:
-    return folder / f"{checkpoint.stem if checkpoint else 'mobile'}-{precision}{SUFFIXES[name]}"
+    return folder / f"{checkpoint.stem if checkpoint else 'mobile'}-{precision}{ARTIFACT_SUFFIXES[name]}"
 
 
 def job_from(args: argparse.Namespace) -> "Job":
@@ -51,8 +51,8 @@ def run_converter(name: str, description: str | None) -> NoReturn:
         return args.output or artifact_path(args.checkpoint, name, args.precision, outputs.DEFAULT_FOLDER)
 
     def main(args: argparse.Namespace) -> object:
-        if (output := output_of(args)).suffix != SUFFIXES[name]:
-            raise InputError(f"--output must be a file name that ends in {SUFFIXES[name]}, not {output}.")
+        if (output := output_of(args)).suffix != ARTIFACT_SUFFIXES[name]:
+            raise InputError(f"--output must be a file name that ends in {ARTIFACT_SUFFIXES[name]}, not {output}.")
         from converters.formats import convert_formats
 
         result = convert_formats(job_from(args), {name: (args.precision, output)}, args.verify)

@@ -10,6 +10,8 @@ from edge.errors import InputError
 from edge.files import check_writable
 
 DEFAULT_FOLDER = Path("artifacts")
+FORMATS = {".pte": "executorch", ".onnx": "onnx", ".mlpackage": "coreml"}
+ARTIFACT_SUFFIXES = {name: suffix for suffix, name in FORMATS.items()}
 SIGNATURE = "estisr-edge"  # in the files that we write, where their format has room for it
 # Release 0.1.0 did not sign its results. Each has all the keys of one of these sets.
 UNSIGNED_RESULT_KEYS = [

@@ -15,7 +15,8 @@ from edge.ui import cli, options
 def main(args: argparse.Namespace) -> object:
     from converters.diagnose.diagnosis import diagnose
     from converters.targets import target_named
-    from edge.runtimes import FORMATS, format_of, read_metadata
+    from edge.outputs import FORMATS
+    from edge.runtimes import format_of, read_metadata
 
     name, precision = args.target, args.precision or PRECISIONS[args.target][0]
     if args.artifact:

@@ -17,6 +17,7 @@ from converters.rewrites.training import drop_training_parts
 from edge.contract import Metadata
 from edge.errors import InputError
 from edge.models.layers.rirb import reparameterize
+from edge.outputs import ARTIFACT_SUFFIXES
 from edge.runtimes import missing_coreml
 
 # What helps on every runtime.
@@ -45,11 +46,14 @@ class Lowering:
 @dataclass(frozen=True)
 class Target:
     name: str
-    suffix: str
     rewrites: list[Rewrite]
     recipe: Recipe
     lower: Callable[[nn.Module, Metadata, Path], Lowering]
     packages: tuple[str, ...]  # whose versions go into the artifact
+
+    @property
+    def suffix(self) -> str:
+        return ARTIFACT_SUFFIXES[self.name]
 
 
 def target_named(name: str) -> Target:

@@ -56,7 +56,6 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
 
 TARGET = Target(
     name="coreml",
-    suffix=".mlpackage",
     # Unrolled, because the Neural Engine runs no LSTM or GRU operator, and Core ML's GRU is not torch's.
     rewrites=[*COMMON_REWRITES, flatten_attention, unroll_recurrences_on_short_axes],
     # Int8 activations are faster only on the newest Neural Engines, and slower on the CPU and GPU.

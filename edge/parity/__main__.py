@@ -14,10 +14,11 @@ from edge.ui import cli, options
 
 
 def main(args: argparse.Namespace) -> object:
+    from edge.outputs import FORMATS
     from edge.parity.check import ParityReport, check_file
     from edge.parity.finder import ReferenceFinder
     from edge.parity.views import show_report, tf32_remark, write_report_page
-    from edge.runtimes import FORMATS, find_artifacts, format_of
+    from edge.runtimes import find_artifacts, format_of
     from edge.ui.terminal import say
 
     finder = ReferenceFinder(args.reference, options.model_source(args, args.checkpoint), args.data, args.samples)

@@ -11,10 +11,8 @@ import numpy as np
 
 from edge.contract import Metadata, Outputs
 from edge.errors import InputError
-from edge.outputs import DEFAULT_FOLDER
+from edge.outputs import DEFAULT_FOLDER, FORMATS
 from edge.ui.terminal import libraries_silenced
-
-FORMATS = {".pte": "executorch", ".onnx": "onnx", ".mlpackage": "coreml"}
 
 
 class Runtime(Protocol):

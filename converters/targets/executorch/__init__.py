@@ -56,7 +56,6 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
 
 TARGET = Target(
     name="executorch",
-    suffix=".pte",
     rewrites=[*COMMON_REWRITES, transpose_for_shuffle, keep_tokens_centred, flatten_attention, unroll_recurrences],
     # Static int8 would round the gates and the logits too; the dynamic kernels give floats and cost little on few rows.
     recipe=Recipe(activations=(nn.LeakyReLU, nn.ELU), dynamic=("rnn", "gru.")),

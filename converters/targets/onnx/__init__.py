@@ -42,7 +42,6 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
 
 TARGET = Target(
     name="onnx",
-    suffix=".onnx",
     rewrites=[*COMMON_REWRITES, flatten_attention, elu_by_exp, norms_on_rows],
     # Without VNNI, x86 adds two 8-bit products in 16 bits. With 7-bit weights that cannot saturate.
     recipe=Recipe(weight_limit=64, activation_type=torch.uint8, activations=(nn.LeakyReLU,), float_linear_outputs=True),

@@ -35,7 +35,7 @@ SHEAR_SPREAD = 0.03
 SLANT_CHANCE, SLANT_SPREAD = 0.2, 0.2
 SHEAR_ROOM, TILT_ROOM, BEND_ROOM, TAPER_ROOM = 0.6, 0.85, 0.45, 0.7  # how far the crop grows to hold each
 STRETCH = (0.7, 1.25)  # condensed and wide faces
-MAX_CHARACTERS_A_WINDOW = 16  # CTC needs steps to spare
+MAX_DRAWN_A_WINDOW = 16  # characters: CTC needs steps to spare
 
 
 class Layout(NamedTuple):
@@ -119,7 +119,7 @@ def draw_strips(glyphs: Glyphs, layout: Layout) -> Tensor:
 def _count_windows(aspect: Tensor, is_squeezed: Tensor, lengths: Tensor) -> Tensor:
     """As many as the reader would use, unless the text could not fit in them."""
     counts = torch.tensor(list(map(window_count, aspect.flatten().tolist())), device=aspect.device)
-    return torch.where(is_squeezed.flatten() > 0, 1, counts.maximum(1 + (lengths - 1) // MAX_CHARACTERS_A_WINDOW))
+    return torch.where(is_squeezed.flatten() > 0, 1, counts.maximum(1 + (lengths - 1) // MAX_DRAWN_A_WINDOW))
 
 
 def choose_framing(layout: Layout, styles: Tensor) -> Framing:
