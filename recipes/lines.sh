@@ -17,5 +17,5 @@ print(PRINTABLE, ' €£¥°', *filter(str.isalpha, map(chr, range(0xC0, 0x100))
 
 python -m edge.train --alphabet "$alphabet" --data "$data/textzoom/train2" "$data"/words/{iiit5k,svt,ic15,ic03} \
   --caseless-data "$data/lines/sroie" --loose-data "$data/words/totaltext" \
-  --words "$runs/words.txt" --fonts "$data/fonts" --backgrounds "$data/backgrounds" --synthetic 0.65 \
-  --freeze-sr --batch 96 --steps 6000 --lr 7e-4 --validate-every 500 --seed "$stage" --output "$runs/stage-$stage.pth" "$@"
+  --words "$runs/words.txt" --fonts "$data/fonts" --backgrounds "$data/backgrounds" --synthetic 0.7 \
+  --freeze-sr --batch 96 --steps 6000 --lr 6e-4 --validate-every 500 --seed "$stage" --output "$runs/stage-$stage.pth" "$@"

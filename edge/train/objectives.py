@@ -1,5 +1,7 @@
 """The two things that the loop can train: the pipeline, and a guide. Each maps a batch to named losses."""
 
+from collections.abc import Callable
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -12,6 +14,7 @@ from edge import metrics
 from edge.checkpoints import native
 from edge.data.samples import batches_of_windows
 from edge.evaluate.evaluation import average, read_samples
+from edge.models.layers.rirb import reparameterize
 from edge.models.pipeline import Pipeline
 from edge.runtimes.torch import TorchRuntime, metadata_of
 from edge.train.config import TrainingConfig
@@ -22,6 +25,7 @@ from edge.train.sampler import Batch
 from edge.train.synthesis.texts import MAX_WORD_LENGTH, in_alphabet, to_classes
 
 Validation = dict[str, ValidationSet]
+CPU_HAS_BF16_LSTM = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class PipelineObjective(nn.Module):
@@ -33,10 +37,15 @@ class PipelineObjective(nn.Module):
         model.recognizer.requires_grad_(config.ctc == "joint")
         model.sr.requires_grad_(not config.freeze_sr)
         self.trains_sr = any(parameter.requires_grad for parameter in model.sr.parameters())
-        self.enlarge = torch.compile(model.sr.forward, disable=not config.compile)
         self.columns = torch.compile(
             lambda sr: model.recognizer.columns(model.recognizer_input(sr)), disable=not config.compile
         )
+
+    @cached_property
+    def enlarge(self) -> Callable[[Tensor], Tensor]:
+        """Made at the first step, once the weights are on their device. A frozen network runs in its faster form."""
+        sr = self.network.sr if self.trains_sr else reparameterize(self.network.sr).requires_grad_(False)
+        return torch.compile(sr.forward, disable=not self.config.compile)
 
     def train(self, mode: bool = True) -> "PipelineObjective":
         super().train(mode)
@@ -61,7 +70,7 @@ class PipelineObjective(nn.Module):
         losses = {name: self.config.image_weight * loss for name, loss in losses.items()}
         if self.config.ctc != "off":
             columns = self.columns(batch.hr if self.config.sharp else sr)
-            with torch.autocast("cpu", enabled=False):  # not every processor has a bf16 LSTM
+            with torch.autocast("cpu", enabled=torch.is_autocast_enabled("cpu") and CPU_HAS_BF16_LSTM):
                 logits = self.network.recognizer.rnn(columns.float())
             losses["ctc"] = ctc_loss(logits, batch, self.class_maps)
         return losses

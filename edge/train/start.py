@@ -1,6 +1,7 @@
 """From a training configuration to the thing that is trained."""
 
 import copy
+import unicodedata
 
 import torch
 from torch import nn
@@ -18,6 +19,7 @@ from edge.train.guide.guide import Guide, load_guide
 from edge.train.objectives import GuideObjective, Objective, PipelineObjective
 
 GUIDE_UNITS = {"text-focused": "characters", "stroke-focused": "strokes"}
+ACCENT_HANDICAP = 4.0  # a new accented letter starts as its plain letter, with a logit that much lower
 
 
 @torch.no_grad()
@@ -28,9 +30,12 @@ def with_alphabet(model: Pipeline, alphabet: str) -> Pipeline:
     assert isinstance(old, nn.Linear)
     new = nn.Linear(old.in_features, len(alphabet) + 1)
     new.bias.fill_(old.bias.median())
-    known = [(0, 0)] + [(i, model.alphabet.index(c) + 1) for i, c in enumerate(alphabet, 1) if c in model.alphabet]
-    for row, source in known:
-        new.weight[row], new.bias[row] = old.weight[source], old.bias[source]
+    new.weight[0], new.bias[0] = old.weight[0], old.bias[0]
+    for row, character in enumerate(alphabet, 1):
+        known = character if character in model.alphabet else unicodedata.normalize("NFD", character)[0]
+        if source := model.alphabet.find(known) + 1:
+            new.weight[row] = old.weight[source]
+            new.bias[row] = old.bias[source] - (0 if known == character else ACCENT_HANDICAP)
     stage.add_module("embedding", new)
     return Pipeline(model.sr, model.recognizer, alphabet, model.input_range)
 
