@@ -49,8 +49,8 @@ class BenchmarkCase:
         return stack_images(sample for samples, _ in self.reference.batches() for sample in samples)
 
     @property
-    def logits_shape(self) -> tuple[int, ...]:
-        return next(self.reference.batches())[1].logits.shape[1:]
+    def first_outputs(self) -> Outputs:
+        return next(self.reference.batches())[1]
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Bench:
             with tempfile.TemporaryDirectory() as folder:
                 connection.copy("pull", outputs, f"{folder}/outputs")
                 connection.run("rm", outputs)
-                return timings, exchange.replay(case.images, Path(folder, "outputs"), case.logits_shape)
+                return timings, exchange.replay(case.images, Path(folder, "outputs"), case.first_outputs)
         except ValueError as error:
             raise connection.failure("the runner failed", f"{error}. It printed: {printed[-200:]}") from error
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edge.contract import SR_SIZE, Outputs
+from edge.contract import Outputs
 
 FIELDS = (
     "load_ms",
@@ -36,16 +36,20 @@ def parse_timings(printed: str, runs: int) -> dict[str, Any]:
     return {name: timings[name] for name in FIELDS}
 
 
-def replay(images: np.ndarray, outputs: Path, logits_shape: tuple[int, ...]) -> Callable[[np.ndarray], Outputs]:
-    """The runner's outputs for `images`, as a function that the gate can call on any of them."""
-    sr_size = 3 * math.prod(SR_SIZE)
+def replay(images: np.ndarray, outputs: Path, like: Outputs) -> Callable[[np.ndarray], Outputs]:
+    """The runner's outputs for `images`, as a function that the gate can call on any of them.
+
+    `like` is any batch of the server's outputs, for their shapes.
+    """
+    sr_size = like.sr[0].size
     values = np.fromfile(outputs, "<f4")
-    if len(values) != len(images) * (sr_size + math.prod(logits_shape)):
+    if len(values) != len(images) * (sr_size + like.logits[0].size):
         raise ValueError("its outputs are incomplete")
     rows = dict(zip((image.tobytes() for image in images), values.reshape(len(images), -1), strict=True))
 
     def run(batch: np.ndarray) -> Outputs:
         found = np.stack([rows[image.tobytes()] for image in batch])
-        return Outputs(found[:, :sr_size].reshape(-1, 3, *SR_SIZE), found[:, sr_size:].reshape(-1, *logits_shape))
+        parts = zip(np.split(found, [sr_size], 1), like, strict=True)
+        return Outputs(*(values.reshape(len(batch), *model.shape[1:]) for values, model in parts))
 
     return run

@@ -13,11 +13,12 @@ import edge
 from benchmarks.contenders import Contender, pp_ocr
 from benchmarks.race import Figures, peak_memory_mb, race
 from benchmarks.stock import stock_executorch, stock_onnx
-from converters.conversion import convert
+from converters.conversion import convert_job
+from converters.graph.export import export_graph
 from converters.job import Job
-from converters.quantization.calibration import Ranges
-from converters.quantization.layers import quantize
-from converters.quantization.simulation import multiply_accumulates
+from converters.quantization.int8_graph import stay_in_int8
+from converters.quantization.quantize import quantize
+from converters.quantization.simulation import total_multiply_accumulates
 from converters.rewrites import apply_rewrites
 from converters.targets import target_named
 from converters.targets.executorch.partitioner import lower_to_xnnpack
@@ -55,7 +56,7 @@ def ours(name: str, model: Pipeline, target: str, folder: Path) -> Contender:
     """
     edge.save(model, checkpoint := folder / f"{name}.pth")
     chosen = target_named(target)
-    build = partial(convert, Job(ModelSource(checkpoint)), chosen, "int8", verify=False)
+    build = partial(convert_job, Job(ModelSource(checkpoint)), chosen, "int8", verify=False)
     contender = built(name, folder / f"{name}{chosen.suffix}", model.alphabet, build)
     verdict = check_file(contender.file, ReferenceFinder().reference_for).verdict
     missed = [
@@ -69,12 +70,10 @@ def ours(name: str, model: Pipeline, target: str, folder: Path) -> Contender:
 def int8_gmacs_per_s(folder: Path) -> float:
     """XNNPACK's rate on large int8 matrix products, on one thread."""
     rows, width, depth = 1024, 512, 8
-    spans = {str(index): (-1.0, 1.0) for index in range(depth)}
-    layers = nn.Sequential(*(nn.Linear(width, width) for _ in range(depth))).requires_grad_(False)
     example = torch.rand(rows, width)
-    exported = torch.export.export(
-        quantize(layers, Ranges(spans, spans), target_named("executorch").recipe), (example,)
-    )
+    graph = export_graph(nn.Sequential(*(nn.Linear(width, width) for _ in range(depth))), example)
+    ranges = {node.name: (-1.0, 1.0) for node in graph.nodes}
+    exported = apply_rewrites(quantize(graph, ranges, target_named("executorch").recipe), [stay_in_int8]).export()
     (file := folder / "products.pte").write_bytes(lower_to_xnnpack(exported).to_executorch().buffer)
     set_threads(1)
     infer = Contender("products", file, "").open(1)
@@ -114,7 +113,12 @@ def compare(which: str, folder: Path, threads: list[int], turns: int, entries: l
             contenders.append(built(name, folder / f"{name}{target_named(target).suffix}", model.alphabet, build))
         contenders.append(ours(f"{runtime}, ours", model, target, folder))
     results = report(f"The {which} model", contenders, threads, turns, entries)
-    gmacs = multiply_accumulates(apply_rewrites(model, target_named("executorch").rewrites))["Global"] / 1e9
+    gmacs = (
+        total_multiply_accumulates(
+            apply_rewrites(Job(ModelSource.of(model)).graph, target_named("executorch").rewrites)
+        )
+        / 1e9
+    )
     rate = int8_gmacs_per_s(folder)
     show(
         f"Floor: {gmacs:.2f} GMACs at this processor's {rate:.0f} int8 GMAC/s a thread is {1000 * gmacs / rate:.2f} ms"

@@ -1,7 +1,6 @@
 """An artifact's time by operator, from its runtime's own profiler."""
 
 import json
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -9,31 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import torch
-from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
-from executorch.runtime import Runtime
 from rich.table import Table
 
 from edge.data.embedded import embedded_samples
 from edge.data.samples import stack_images
 from edge.errors import InputError
 from edge.runtimes import format_of, open_model
+from edge.runtimes.executorch import operator_times_ms
 from edge.ui.terminal import show
 
 RUNS = 20
-# Events that only enclose others.
-FRAMES = ("Method::", "Program::", "DELEGATE_CALL", "OPERATOR_CALL")
-
-
-def executorch_events(path: Path, images: np.ndarray, threads: int, folder: Path) -> Iterator[tuple[str, float]]:
-    program = Runtime.get().load_program(path, enable_etdump=True)
-    for image in images:
-        program.load_method("forward").execute([torch.from_numpy(image)])
-    program.write_etdump_result_to_file(str(folder / "dump"), str(folder / "debug"))
-    for run in deserialize_from_etdump_flatcc((folder / "dump").read_bytes()).run_data:
-        for event in (event.profile_event for event in run.events if event.profile_event):
-            if not (name := event.delegate_debug_id_str or event.name).startswith(FRAMES):
-                yield re.sub(r" #\d+$", "", name), (event.end_time - event.start_time) / 1e6
 
 
 def onnx_events(path: Path, images: np.ndarray, threads: int, folder: Path) -> Iterator[tuple[str, float]]:
@@ -52,7 +36,10 @@ def onnx_events(path: Path, images: np.ndarray, threads: int, folder: Path) -> I
 
 
 def profile(path: Path, threads: int) -> dict[str, dict[str, float]]:
-    profilers = {"executorch": executorch_events, "onnx": onnx_events}
+    profilers = {
+        "executorch": lambda path, images, threads, folder: operator_times_ms(path, images),
+        "onnx": onnx_events,
+    }
     if format_of(path) not in profilers:
         raise InputError(f"--profile takes a .pte or .onnx, not {path}. Xcode profiles Core ML (docs/devices.md).")
     open_model(path, threads)  # refuses a damaged file, and sizes ExecuTorch's thread pool

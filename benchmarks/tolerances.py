@@ -49,8 +49,8 @@ def worst_figures(sets: list[list[SampleErrors]], tolerance: Tolerance) -> dict[
     each, pooled = [Errors.of(rows) for rows in sets], [row for rows in sets for row in rows]
     overall = Errors.of(pooled)
     return {
-        "largest SR error": overall.sr_max_error,
-        "SR PSNR dB": min(errors.sr_psnr_db for errors in each),
+        "largest SR error": overall.sr_max_error or 0,
+        "SR PSNR dB": min(errors.sr_psnr_db or 0 for errors in each),
         "logit error, sure": logit_error(True),
         "unsure": logit_error(False),
         "% changed where sure, all sets": 100 * overall.changed_sure_texts / overall.sure_samples,

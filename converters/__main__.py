@@ -1,7 +1,8 @@
 """Convert a checkpoint to ExecuTorch, Core ML and ONNX, check each against the server model and write a report.
 
-example:
+examples:
   python -m converters tsrn.pth --recognizer crnn.pth --data my-crops/
+  python -m converters net.pth --module my_net.py:Net --alphabet 0123456789 --input-size 160x32 --data my-crops/
 """
 
 import argparse
@@ -14,7 +15,7 @@ from edge.ui import cli
 
 def formats_of(args: argparse.Namespace) -> dict[str, tuple[str, Path]]:
     return {
-        name: (precision, artifact_path(args.checkpoint, name, precision, args.output))
+        name: (precision, artifact_path(args, name, precision, args.output))
         for name, (precision, *_) in PRECISIONS.items()
     }
 

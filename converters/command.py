@@ -22,7 +22,7 @@ def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     add("checkpoint", nargs="?", type=Path, metavar="CKPT", help="default: the bundled model")
     add("--data", type=Path, help="your images, to verify on and to calibrate on (default: our synthetic words)")
     add("--calibration", type=Path, metavar="DATA", help="other images to set int8's ranges with")
-    options.add_checkpoint_options(command)
+    options.add_model_options(command)
     return command
 
 
@@ -33,8 +33,9 @@ def add_output_options(command: argparse.ArgumentParser, output_help: str) -> No
     options.add_accuracy_floor(proof)
 
 
-def artifact_path(checkpoint: Path | None, name: str, precision: str, folder: Path) -> Path:
-    return folder / f"{checkpoint.stem if checkpoint else 'mobile'}-{precision}{ARTIFACT_SUFFIXES[name]}"
+def artifact_path(args: argparse.Namespace, name: str, precision: str, folder: Path) -> Path:
+    stem = args.checkpoint.stem if args.checkpoint else args.module.rpartition(":")[2] if args.module else "mobile"
+    return folder / f"{stem}-{precision}{ARTIFACT_SUFFIXES[name]}"
 
 
 def job_from(args: argparse.Namespace) -> "Job":
@@ -42,13 +43,13 @@ def job_from(args: argparse.Namespace) -> "Job":
 
     min_accuracy = getattr(args, "min_accuracy", None)
     job = Job(options.model_source(args, args.checkpoint), args.calibration, args.data, min_accuracy)
-    _ = job.samples, job.calibration, job.model  # bad input is refused before a toolchain loads
+    job.read_inputs()
     return job
 
 
 def run_converter(name: str, description: str | None) -> NoReturn:
     def output_of(args: argparse.Namespace) -> Path:
-        return args.output or artifact_path(args.checkpoint, name, args.precision, outputs.DEFAULT_FOLDER)
+        return args.output or artifact_path(args, name, args.precision, outputs.DEFAULT_FOLDER)
 
     def main(args: argparse.Namespace) -> object:
         if (output := output_of(args)).suffix != ARTIFACT_SUFFIXES[name]:

@@ -1,13 +1,12 @@
-"""Checkpoint -> rewrite -> quantize -> lower -> verify -> artifact."""
+"""Model -> export -> rewrite -> quantize -> lower -> verify -> artifact."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from torch import nn
-
+from converters.graph.graph import Graph
 from converters.job import Job
 from converters.quantization.fallback import choose_float_layers
-from converters.quantization.layers import quantize
+from converters.quantization.quantize import quantize
 from converters.quantization.simulation import int8_share
 from converters.rewrites import apply_rewrites
 from converters.targets import Lowering, Target
@@ -30,32 +29,34 @@ class Conversion:
     size_mb: float | None = None
     int8_share: float | None = None
     float_layers: list[str] = field(default_factory=list)
+    fused: list[str] = field(default_factory=list)  # the blocks that became one convolution
     lowering: Lowering = field(default_factory=Lowering)
 
     def summary(self) -> str:
         lines = [f"Wrote {self.output} ({self.size_mb:.2f} MB, {self.precision})"]
+        lines += [f"fused {block}" for block in self.fused]
         if self.precision == "int8":
             lines.append(f"int8 weights: {self.int8_share:.1%} of the multiply-accumulates")
         if self.float_layers:
             lines.append(f"kept in float to pass parity: {', '.join(self.float_layers)}")
         if self.lowering.delegated_share is not None:
             lines.append(f"delegated to XNNPACK: {self.lowering.delegated_share:.1%} of the operators")
-            lines.append(f"on slow portable kernels: {', '.join(self.lowering.portable_operators) or 'nothing'}")
+            lines.append(f"on slow portable kernels: {self.lowering.portable_summary()}")
         lines.append(f"parity: passed on {self.parity.verdict.basis()}" if self.parity else "parity: not checked")
         return "\n  ".join(lines)
 
 
-def deployed_model(job: Job, target: Target, precision: str, verify: bool) -> tuple[nn.Module, list[str]]:
-    """The model as it is lowered, and the layers that an int8 one keeps in float."""
-    model = apply_rewrites(job.model, target.rewrites)
+def deployed_graph(job: Job, target: Target, precision: str, verify: bool) -> tuple[Graph, list[str]]:
+    """The graph as it is lowered, and the layers that an int8 one keeps in float."""
+    graph = apply_rewrites(job.graph, target.rewrites)
     if precision != "int8":
-        return model, []
-    ranges, metadata = job.ranges(model, target), job.metadata(target, precision)
-    float_layers = choose_float_layers(model, metadata, ranges, target.recipe, job.tuning_reference) if verify else []
-    return quantize(model, ranges, target.recipe, float_layers), float_layers
+        return graph, []
+    ranges, metadata = job.ranges(graph, target), job.metadata(target, precision)
+    float_layers = choose_float_layers(graph, metadata, ranges, target.recipe, job.tuning_reference) if verify else []
+    return quantize(graph, ranges, target.recipe, float_layers), float_layers
 
 
-def convert(job: Job, target: Target, precision: str, output: Path, verify: bool = True) -> Conversion:
+def convert_job(job: Job, target: Target, precision: str, output: Path, verify: bool = True) -> Conversion:
     """Write the artifact and its reference. Unless it passes parity, what was at `output` stays."""
     metadata = job.metadata(target, precision)
     if verify and (evidence := weigh_evidence(job.reference, metadata, job.min_accuracy)).missing_evidence:
@@ -64,12 +65,17 @@ def convert(job: Job, target: Target, precision: str, output: Path, verify: bool
         return Conversion(output, precision, unmade, f"{output} was not written, because {reason}")
 
     say(f"Converting to {output}")
-    model, float_layers = deployed_model(job, target, precision, verify)
+    graph, float_layers = deployed_graph(job, target, precision, verify)
     with scratch_beside(output) as scratch:
         draft, parity = scratch / output.name, None
-        lowering = target.lower(model, replace(metadata, float_layers=" ".join(float_layers)), draft)
+        lowering = target.lower(graph, replace(metadata, float_layers=" ".join(float_layers)), draft)
         if verify:
             parity = replace(check_file(draft, lambda *_: job.reference, job.min_accuracy), artifact=output)
+        if parity and parity.verdict.outcome == "inconclusive":
+            reason = f"parity is inconclusive: {parity.verdict.missing_evidence[0]}, after --no-verify has written it."
+            return Conversion(
+                output, precision, replace(parity, size_mb=None), f"{output} was not written, because {reason}"
+            )
         if parity and not parity.verdict.passed:
             diagnose = job.inputs.diagnose_command(f"--target={target.name}", f"--precision={precision}")
             reason = f"it fails parity: {'; '.join(parity.verdict.failures)}. Find the cause: {diagnose}"
@@ -79,4 +85,4 @@ def convert(job: Job, target: Target, precision: str, output: Path, verify: bool
         size_mb = size_bytes(draft) / 1e6
         move_into_place(draft, output)
         move_into_place(reference_path(draft), reference_path(output))
-    return Conversion(output, precision, parity, None, size_mb, int8_share(model), float_layers, lowering)
+    return Conversion(output, precision, parity, None, size_mb, int8_share(graph), float_layers, graph.fused, lowering)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from converters.conversion import Conversion, convert
+from converters.conversion import Conversion, convert_job
 from converters.job import Job
 from converters.targets import target_named
 from edge.errors import ExitStatus, explain
@@ -38,12 +38,12 @@ class Conversions:
 def convert_formats(job: Job, formats: dict[str, tuple[str, Path]], verify: bool) -> Conversions:
     """`formats` maps a target's name to its precision and output."""
     for _, output in formats.values():
-        if is_from_another_pipeline(output, job.model.fingerprint()):
+        if is_from_another_pipeline(output, job.server.metadata.pipeline_hash):
             say(f"{output} came from another checkpoint, and will be replaced. To keep it, choose another --output.")
     conversions, statuses = [], [ExitStatus.DONE]
     for name, (precision, output) in formats.items():
         try:
-            conversion = convert(job, target_named(name), precision, output, verify)
+            conversion = convert_job(job, target_named(name), precision, output, verify)
             statuses.append(ExitStatus.CHECK_FAILED if conversion.error else ExitStatus.DONE)
         except Exception as error:
             cause, status = explain(error)

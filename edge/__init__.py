@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from edge.checkpoints.native import save
     from edge.models.layers.rirb import reparameterize
     from edge.models.presets import create
+    from edge.parity.api import check_parity
     from edge.read.reader import Reader
 
-__all__ = ["Reader", "create", "load", "reparameterize", "save"]
+__all__ = ["Reader", "check_parity", "create", "load", "reparameterize", "save"]
 
 # ONNX Runtime reads this when it is first imported, by us or by a library; otherwise it reports to Microsoft.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -23,6 +24,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Imported on first use, so that `import edge` and `--help` do not wait for torch.
 _HOMES = {
     "Reader": "edge.read.reader",
+    "check_parity": "edge.parity.api",
     "create": "edge.models.presets",
     "load": "edge.checkpoints.loading",
     "reparameterize": "edge.models.layers.rirb",

@@ -1,5 +1,6 @@
 """What every form of the pipeline agrees on: sizes, alphabets, outputs and metadata. Imports nothing slow."""
 
+import re
 import string
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
@@ -14,10 +15,8 @@ if TYPE_CHECKING:
 LR_SIZE = (16, 64)  # height, width
 SR_SIZE = (32, 128)
 RECOGNIZER_SIZE = (32, 100)
-# How a long line is read: see edge/data/windows.py. Stored artifacts and references rely on these values.
-WINDOW_STRIDE = 51  # pixels of the input, which is 20 of the recognizer's 26 steps
-WINDOW_MARGIN_STEPS = 3  # dropped on each side of a cut
-LINE_SCALE = 0.8  # a line is narrowed to this share of its width
+NO_SR = (0, 0)  # a recognizer alone has an empty picture
+MAX_INPUT_SIZE = (256, 2048)
 
 INPUT_RANGES = ("unit", "signed", "standardized")  # of a recognizer: [0, 1], [-1, 1], or each image to its own
 
@@ -25,7 +24,7 @@ ALPHANUMERIC = string.digits + string.ascii_lowercase
 PRINTABLE = string.digits + string.ascii_letters + string.punctuation
 
 ASSETS = Path(__file__).parent / "assets"
-ARTIFACT_VERSION = 1
+ARTIFACT_VERSION = 2  # version 1 has our own geometry, and is still written for that
 
 
 Record = TypeVar("Record")
@@ -42,11 +41,73 @@ def check_version(path: Path, kind: str, stored: object, newest: int) -> None:
         raise InputError(f"{path} is in {kind} format {stored}, and we read up to {newest}. Upgrade estisr-edge.")
 
 
+def size_text(size: tuple[int, int]) -> str:
+    return f"{size[1]}x{size[0]}"
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    """WIDTHxHEIGHT -> (height, width)."""
+    if not (numbers := re.fullmatch(r"\s*(\d{1,9})\s*[xX\u00d7]\s*(\d{1,9})\s*", str(text))):
+        raise InputError(f"a size is written WIDTHxHEIGHT, as in 160x32, not {text!r}.")
+    width, height = map(int, numbers.groups())
+    if not (0 < height <= min(width, MAX_INPUT_SIZE[0]) and width <= MAX_INPUT_SIZE[1]):
+        limit = size_text(MAX_INPUT_SIZE)
+        raise InputError(f"the size {text} must be WIDTHxHEIGHT, no higher than it is wide, and at most {limit}.")
+    return height, width
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A model's sizes, and how it reads a long line: see edge/data/windows.py. Stored files rely on the defaults."""
+
+    input_size: tuple[int, int] = LR_SIZE
+    sr_size: tuple[int, int] = SR_SIZE
+    stride: int = 51  # pixels of the input, which is 20 of our recognizer's 26 steps
+    margin_steps: int = 3  # dropped on each side of a cut
+    line_scale: float = 0.8  # a line is narrowed to this share of its width
+
+    @property
+    def has_sr(self) -> bool:
+        return self.sr_size != NO_SR
+
+    @property
+    def output_names(self) -> list[str]:
+        return ["sr", "logits"] if self.has_sr else ["logits"]
+
+    def to_metadata(self) -> dict[str, str]:
+        return {
+            "input_size": size_text(self.input_size),
+            "sr_size": size_text(self.sr_size),
+            "window_stride": str(self.stride),
+            "window_margin_steps": str(self.margin_steps),
+            "line_scale": str(self.line_scale),
+            "format_version": str(1 if self == Geometry() else ARTIFACT_VERSION),
+        }
+
+    @classmethod
+    def from_metadata(cls, stored: Mapping[str, str]) -> "Geometry":
+        stored = cls().to_metadata() | dict(stored)
+        sr_width, sr_height = map(int, stored["sr_size"].split("x"))
+        stride, margin_steps = int(stored["window_stride"]), int(stored["window_margin_steps"])
+        return cls(
+            parse_size(stored["input_size"]), (sr_height, sr_width), stride, margin_steps, float(stored["line_scale"])
+        )
+
+
+OUR_GEOMETRY = Geometry()
+
+
 class Outputs(NamedTuple):
-    """A batch's results: `sr` is N x 3 x 32 x 128 and `logits` N x T x C."""
+    """A batch's results: `sr` is N x 3 x H x W, and empty for a recognizer alone; `logits` is N x T x C."""
 
     sr: "np.ndarray"
     logits: "np.ndarray"
+
+    @classmethod
+    def of(cls, *arrays: "np.ndarray") -> "Outputs":
+        """From a model's one or two outputs."""
+        logits = arrays[-1]
+        return cls(arrays[0] if len(arrays) > 1 else logits[:, :0].reshape(len(logits), 3, *NO_SR), logits)
 
 
 @dataclass(frozen=True)
@@ -61,14 +122,20 @@ class Metadata:
     precision: str  # fp32, fp16 or int8
     pipeline_hash: str
     input_range: str  # what the recognizer is fed, inside the artifact
-    architecture: str  # both networks' configurations, as JSON
+    architecture: str  # both networks' configurations, or the name of the user's class, as JSON
     versions: str  # tool -> version, as JSON
     calibration: str = ""  # the calibration samples' digests, so that no check uses those samples
     float_layers: str = ""  # the layers of an int8 artifact that parity kept in float
-    window_stride: str = str(WINDOW_STRIDE)
-    window_margin_steps: str = str(WINDOW_MARGIN_STEPS)
-    line_scale: str = str(LINE_SCALE)
-    format_version: str = str(ARTIFACT_VERSION)
+    input_size: str = size_text(LR_SIZE)
+    sr_size: str = size_text(SR_SIZE)
+    window_stride: str = str(OUR_GEOMETRY.stride)
+    window_margin_steps: str = str(OUR_GEOMETRY.margin_steps)
+    line_scale: str = str(OUR_GEOMETRY.line_scale)
+    format_version: str = "1"
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry.from_metadata(vars(self))
 
     @classmethod
     def read(cls, stored: Mapping[str, str], path: Path) -> "Metadata":

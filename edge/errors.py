@@ -24,6 +24,11 @@ class DamagedArtifact(InputError):
         super().__init__(f"{path} is truncated, damaged or edited ({reason}). Copy or convert it again.")
 
 
+class UnknownOperator(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"our Core ML interpreter lacks the operator {name}. Check the package on a Mac")
+
+
 class CheckFailed(Exception):
     """A check ran and did not hold; commands exit with 1."""
 

@@ -24,4 +24,4 @@ def replay_on_runner(pte, reference, folder, **options):
     """The runner's outputs for a reference's samples, as a function for the gate."""
     [(samples, server)] = reference.batches()
     run_on_runner(pte, stack_images(samples), folder, **options)
-    return exchange.replay(stack_images(samples), folder / "outputs", server.logits.shape[1:])
+    return exchange.replay(stack_images(samples), folder / "outputs", server)

@@ -93,7 +93,7 @@ def test_private_names_of_executorch_stay_in_two_files_that_fit_its_version():
 
 
 def test_the_other_private_names_fit_their_versions():
-    assert version("torch").startswith("2.13."), "converters/quantization/layers.py imports torch's _decomposed"
+    assert version("torch").startswith("2.13."), "converters/ uses torch's _decomposed and _python_dispatch"
     assert version("coremltools") == "9.0", "edge/runtimes/mil.py uses coremltools' internal program loader"
 
 

@@ -24,7 +24,7 @@ def enliven(model):
             for tensor in [*module.parameters(), *module.buffers()]:
                 if tensor.is_floating_point():
                     tensor += 0.4 * torch.rand_like(tensor) - 0.2
-        elif isinstance(module, nn.GRU):  # Core ML's own GRU puts these biases in the wrong place
+        elif isinstance(module, nn.GRU) and module.bias:  # Core ML's own GRU puts these biases in the wrong place
             nn.init.normal_(module.bias_hh_l0)
         elif isinstance(module, SpatialTransformer):
             nn.init.normal_(module.stn_fc2.weight, std=0.1)

@@ -1,7 +1,7 @@
 // Runs a .pte over a file of images: runner MODEL IMAGES OUTPUTS THREADS RUNS CPU_MASK [SETTING=NUMBER ...]
 //
-// IMAGES is raw float32, 3 x 16 x 64 each. One untimed pass over them warms up and writes every output tensor to
-// OUTPUTS; RUNS timed runs follow. Images and outputs stream, so that the peak memory is the model's own.
+// IMAGES is raw float32, at the model's input size. One untimed pass over them warms up and writes every output tensor
+// to OUTPUTS; RUNS timed runs follow. Images and outputs stream, so that the peak memory is the model's own.
 // The settings are listed in `read_settings`, with the values that an Android or iOS app has by default.
 
 #include <executorch/extension/module/module.h>
@@ -93,20 +93,22 @@ int main(int argc, char** argv) {
   auto* pool = threadpool::get_threadpool();
   pool->_unsafe_reset_threadpool(std::stoi(argv[4]));
 
-  std::ifstream images(argv[2], std::ios::binary);
-  std::ofstream outputs(argv[3], std::ios::binary);
-  std::vector<float> pixels(3 * 16 * 64);
-  auto image = from_blob(pixels.data(), {1, 3, 16, 64});
-  const auto next_image = [&] {
-    return bool(images.read(reinterpret_cast<char*>(pixels.data()), pixels.size() * sizeof(float)));
-  };
-
   const double before_mb = memory_mb("VmRSS");
   Module module(argv[1], static_cast<Module::LoadMode>(settings.at("load_mode")));
   const double load_ms = milliseconds([&] {
     const auto error = module.load_forward();
     require(error == executorch::runtime::Error::Ok, "the model did not load", error);
   });
+
+  std::ifstream images(argv[2], std::ios::binary);
+  std::ofstream outputs(argv[3], std::ios::binary);
+  const auto input = module.method_meta("forward")->input_tensor_meta(0);
+  require(input.ok(), "the model takes no image", input.error());
+  std::vector<float> pixels(input->nbytes() / sizeof(float));
+  auto image = from_blob(pixels.data(), {input->sizes().begin(), input->sizes().end()});
+  const auto next_image = [&] {
+    return bool(images.read(reinterpret_cast<char*>(pixels.data()), pixels.size() * sizeof(float)));
+  };
 
   std::vector<executorch::runtime::EValue> results;
   const auto run = [&] {

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rich.table import Table
-from torch import nn
 
 from converters.job import Job
 from converters.quantization.fallback import Sensitivity, rank_layers
-from converters.quantization.layers import quantize
+from converters.quantization.quantize import quantize
 from converters.quantization.simulation import simulate
 from converters.rewrites import apply_rewrites
+from converters.rewrites.reparameterization import reparameterize
 from converters.targets import Target
 from edge.errors import InputError
-from edge.models.layers.rirb import reparameterize
 from edge.parity.check import check_file
 from edge.parity.gate import MIN_SAMPLES, Verdict
 from edge.runtimes import read_metadata
@@ -22,7 +21,8 @@ from edge.ui.terminal import cell, show, track
 
 SHOWN_LAYERS = 10
 REMEDIES = {
-    "fusion": "The RIRBs' fusion is inexact, so their weights are extreme. Check the checkpoint.",
+    "export": "The module computes something else when it is exported. Look for state that it keeps between calls.",
+    "fusion": "The fused convolutions are inexact, so their weights are extreme. Check the checkpoint.",
     "rewrite": "That rewrite is inexact for these weights. Check the checkpoint for extreme values.",
     "quantization": "Calibrate on images like the ones that it will read, or use a float precision.",
     "runtime": "The same model is right in PyTorch. In fp16, suspect overflow and try fp32; otherwise convert again.",
@@ -31,7 +31,7 @@ REMEDIES = {
 
 @dataclass(frozen=True)
 class Stage:
-    kind: str  # fusion, rewrite, quantization or runtime
+    kind: str  # export, fusion, rewrite, quantization or runtime
     name: str
     verdict: Verdict
 
@@ -56,7 +56,9 @@ class Diagnosis:
         if self.layers:
             table = Table("with this layer alone in int8", "share of the tolerance", "SR PSNR dB", "logit error")
             for row in self.layers[:SHOWN_LAYERS]:
-                table.add_row(row.layer, f"{row.error_share:.0%}", f"{row.sr_psnr_db:.1f}", f"{row.logit_error:.2g}")
+                table.add_row(
+                    row.layer, f"{row.error_share:.0%}", cell(row.sr_psnr_db, ".1f"), f"{row.logit_error:.2g}"
+                )
             show(table)
         if self.culprit:
             show(f"The error comes in at {self.culprit.kind}: {self.culprit.name}. {REMEDIES[self.culprit.kind]}")
@@ -79,22 +81,23 @@ def diagnose(job: Job, target: Target, precision: str, artifact: Path | None, sa
         metadata = stored
     reference = job.reference.without(metadata.calibration.split())
     reference = reference.first(samples) if samples else reference
-    stages, layers = [], []
-    model: nn.Module = job.model
     exact = replace(metadata, precision="fp32", calibration="")
     few = job.reference.first(2 * MIN_SAMPLES)  # exactness needs no statistics
+    graph, layers = job.graph, []
+    stages = [Stage("export", "torch.export", simulate(graph, exact, few))]
     for rewrite in track(target.rewrites, "Checking the rewrites"):
-        model = apply_rewrites(model, [rewrite])
-        kind = "fusion" if rewrite is reparameterize else "rewrite"
-        stages.append(Stage(kind, rewrite.__name__, simulate(model, exact, few)))
+        before, graph = graph, apply_rewrites(graph, [rewrite])
+        if not graph.is_same_as(before):
+            kind = "fusion" if rewrite is reparameterize else "rewrite"
+            stages.append(Stage(kind, rewrite.__name__, simulate(graph, exact, few)))
     if precision == "int8":
-        ranges = job.ranges(model, target)
-        layers = rank_layers(model, metadata, ranges, target.recipe, job.tuning_reference)
-        model = quantize(model, ranges, target.recipe, metadata.float_layers.split())
-        stages.append(Stage("quantization", "int8, simulated in PyTorch", simulate(model, metadata, reference)))
+        ranges = job.ranges(graph, target)
+        layers = rank_layers(graph, metadata, ranges, target.recipe, job.tuning_reference)
+        graph = quantize(graph, ranges, target.recipe, metadata.float_layers.split())
+        stages.append(Stage("quantization", "int8, simulated in PyTorch", simulate(graph, metadata, reference)))
     with tempfile.TemporaryDirectory() as folder:
         if artifact is None:
-            target.lower(model, metadata, artifact := Path(folder, f"model{target.suffix}"))
+            target.lower(graph, metadata, artifact := Path(folder, f"model{target.suffix}"))
         checked = check_file(artifact, lambda *_: reference)
         stages.append(Stage("runtime", checked.engine or "the file", checked.verdict))
     culprit = next((stage for stage in stages if stage.verdict.failures), None)

@@ -1,40 +1,38 @@
-"""The ranges of values that int8 has to cover, layer by layer."""
+"""The ranges of values that int8 has to cover, around each layer."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import fx
+from torchao.quantization.pt2e import MinMaxObserver
 
-from edge.data.samples import Sample, batches_of_windows, stack_images
+from converters.graph.graph import Graph
+from converters.graph.nodes import CONV, LINEAR, only_user, source
+from edge.data.samples import Sample, stack_images
 from edge.ui.terminal import track
 
-WATCHED = (nn.Conv2d, nn.Linear, nn.ReLU, nn.LeakyReLU, nn.ELU)
 Range = tuple[float, float]
+Ranges = Mapping[str, Range]  # by node
 
 
-@dataclass
-class Ranges:
-    """The least and greatest values that went into and came out of each module, by name."""
+class _Observing(fx.Interpreter):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph.to_module())
+        around = (node for layer in graph.calls(CONV, LINEAR) for node in (source(layer), layer, only_user(layer)))
+        self.observers = {node.name: MinMaxObserver() for node in around if node and node.op != "output"}
 
-    inputs: dict[str, Range] = field(default_factory=dict)
-    outputs: dict[str, Range] = field(default_factory=dict)
+    def run_node(self, node: fx.Node) -> Any:
+        value = super().run_node(node)
+        if node.name in self.observers and isinstance(value, torch.Tensor):
+            self.observers[node.name](value)
+        return value
 
 
 @torch.no_grad()
-def calibrate(model: nn.Module, samples: list[Sample]) -> Ranges:
-    ranges = Ranges()
-
-    def watch(name: str, module: nn.Module) -> torch.utils.hooks.RemovableHandle:
-        def widen(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-            for known, tensor in ((ranges.inputs, inputs[0]), (ranges.outputs, output)):
-                low, high = known.get(name, (0, 0))
-                known[name] = min(low, tensor.amin().item()), max(high, tensor.amax().item())
-
-        return module.register_forward_hook(widen)
-
-    hooks = [watch(name, module) for name, module in model.named_modules() if isinstance(module, WATCHED)]
-    for batch in track(list(batches_of_windows(samples, 16)), "Calibrating"):
-        model(torch.from_numpy(stack_images(batch)))
-    for hook in hooks:
-        hook.remove()
-    return ranges
+def calibrate(graph: Graph, samples: list[Sample]) -> Ranges:
+    observing = _Observing(graph)
+    for sample in track(samples, "Calibrating"):
+        for window in torch.from_numpy(stack_images([sample])).split(1):
+            observing.run(window)
+    return {name: (seen.min_val.item(), seen.max_val.item()) for name, seen in observing.observers.items()}

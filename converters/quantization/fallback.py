@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from torch import nn
-
+from converters.graph.graph import Graph
 from converters.quantization.calibration import Ranges
-from converters.quantization.layers import Recipe, quantizable, quantize
+from converters.quantization.quantize import Recipe, layers_of, quantize
 from converters.quantization.simulation import int8_share, simulate
 from edge.contract import Metadata
 from edge.parity.reference import Reference
@@ -23,39 +22,39 @@ MAX_ERROR_SHARE, MAX_FALLBACK_ERROR_SHARE = 0.9, 0.75
 class Sensitivity:
     layer: str
     error_share: float  # of the gate's limits
-    sr_psnr_db: float
+    sr_psnr_db: float | None
     logit_error: float
 
 
 def rank_layers(
-    model: nn.Module, metadata: Metadata, ranges: Ranges, recipe: Recipe, tuning: Reference
+    graph: Graph, metadata: Metadata, ranges: Ranges, recipe: Recipe, tuning: Reference
 ) -> list[Sensitivity]:
     """What each layer costs when it alone is int8, worst first."""
     metadata, probes = replace(metadata, calibration=""), tuning.first(RANKING_SAMPLES)
-    layers, ranking = quantizable(model), []
+    layers, ranking = layers_of(graph), []
     for layer in track(layers, "Ranking the layers"):
-        verdict = simulate(quantize(model, ranges, recipe, layers.keys() - {layer}), metadata, probes)
+        verdict = simulate(quantize(graph, ranges, recipe, layers.keys() - {layer}), metadata, probes)
         assert verdict.errors
         ranking.append(Sensitivity(layer, verdict.error_share, verdict.errors.sr_psnr_db, verdict.errors.logit_error))
     return sorted(ranking, key=lambda row: -row.error_share)
 
 
 def choose_float_layers(
-    model: nn.Module, metadata: Metadata, ranges: Ranges, recipe: Recipe, tuning: Reference
+    graph: Graph, metadata: Metadata, ranges: Ranges, recipe: Recipe, tuning: Reference
 ) -> list[str]:
     """The fewest of the most sensitive layers that are enough, in simulation. None, if too many would be needed."""
 
-    def is_good(candidate: nn.Module, max_error_share: float) -> bool:
+    def is_good(candidate: Graph, max_error_share: float) -> bool:
         verdict = simulate(candidate, replace(metadata, calibration=""), tuning)
         return not verdict.failures and verdict.error_share <= max_error_share
 
-    all_int8 = quantize(model, ranges, recipe)
+    all_int8 = quantize(graph, ranges, recipe)
     if is_good(all_int8, MAX_ERROR_SHARE):
         return []
     say("Int8 is too close to the parity gate's limits. Looking for the layers to keep in float.")
-    ranking = [row.layer for row in rank_layers(model, metadata, ranges, recipe, tuning)]
+    ranking = [row.layer for row in rank_layers(graph, metadata, ranges, recipe, tuning)]
     count, min_int8_share = 1, MIN_INT8_KEPT * int8_share(all_int8)
-    while int8_share(mixed := quantize(model, ranges, recipe, ranking[:count])) >= min_int8_share:
+    while int8_share(mixed := quantize(graph, ranges, recipe, ranking[:count])) >= min_int8_share:
         if is_good(mixed, MAX_FALLBACK_ERROR_SHARE):
             return ranking[:count]
         count += 1 + count // 3

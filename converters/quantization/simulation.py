@@ -1,31 +1,29 @@
-"""Judge a rewritten or quantized model in PyTorch, before any runtime sees it, and count its work."""
+"""Judge a rewritten or quantized graph in PyTorch, before any runtime sees it, and count its work."""
 
-import torch
-from torch import nn
-from torch.utils.flop_counter import FlopCounterMode
-
-from converters.quantization.layers import Int8Layer
-from edge.contract import LR_SIZE, Metadata
+from converters.graph.graph import Graph
+from converters.graph.nodes import CONV, LINEAR, RECURRENCES, is_call, multiply_accumulates, weights_of
+from converters.quantization.operators import DEQUANTIZE_WEIGHT
+from edge.contract import Metadata
 from edge.parity.gate import Verdict, judge
 from edge.parity.reference import Reference
 from edge.runtimes.torch import TorchRuntime
 
 
-def simulate(model: nn.Module, metadata: Metadata, reference: Reference) -> Verdict:
-    return judge(reference, metadata, TorchRuntime(model, metadata, torch.device("cpu")).run)
+def simulate(graph: Graph, metadata: Metadata, reference: Reference) -> Verdict:
+    graph = graph.copy()
+    for weight in graph.calls(DEQUANTIZE_WEIGHT):  # once, not for each image
+        graph.redirect(weight, DEQUANTIZE_WEIGHT(*weight.args))
+    return judge(reference, metadata, TorchRuntime(graph.to_module(), metadata).run)
 
 
-@torch.no_grad()
-def multiply_accumulates(model: nn.Module) -> dict[str, int]:
-    """Those of the convolutions and matrix products, for one image, by module; "Global" has them all."""
-    with FlopCounterMode(display=False) as counter, torch.backends.mkldnn.flags(enabled=False):  # it hides the LSTM's
-        model(torch.zeros(1, 3, *LR_SIZE))
-    prefix = f"{type(model).__name__}."
-    return {name.removeprefix(prefix): sum(flops.values()) // 2 for name, flops in counter.get_flop_counts().items()}
+def total_multiply_accumulates(graph: Graph) -> int:
+    """Those of the convolutions and matrix products, for one image."""
+    return sum(map(multiply_accumulates, graph.nodes))
 
 
-def int8_share(model: nn.Module) -> float:
-    counts = multiply_accumulates(model)
-    return (
-        sum(counts[name] for name, module in model.named_modules() if isinstance(module, Int8Layer)) / counts["Global"]
-    )
+def int8_share(graph: Graph) -> float:
+    """Of the multiply-accumulates, the share that has int8 weights."""
+    layers = [
+        node for node in graph.calls(CONV, LINEAR, *RECURRENCES) if is_call(weights_of(node)[0], DEQUANTIZE_WEIGHT)
+    ]
+    return sum(map(multiply_accumulates, layers)) / max(total_multiply_accumulates(graph), 1)

@@ -1,13 +1,15 @@
-"""Exact rewrites. Each returns a copy of a model that computes the same outputs, in a form that deploys better."""
+"""Exact rewrites. Each changes a graph in place, where its precondition holds, into a form that deploys better."""
 
 from collections.abc import Callable, Iterable
 
-from torch import nn
+from converters.graph.graph import Graph
 
-Rewrite = Callable[[nn.Module], nn.Module]
+Rewrite = Callable[[Graph], None]
 
 
-def apply_rewrites(model: nn.Module, rewrites: Iterable[Rewrite]) -> nn.Module:
+def apply_rewrites(graph: Graph, rewrites: Iterable[Rewrite]) -> Graph:
+    """On a copy."""
+    graph = graph.copy()
     for rewrite in rewrites:
-        model = rewrite(model)
-    return model.requires_grad_(False)
+        rewrite(graph)
+    return graph

@@ -1,32 +1,54 @@
 """Rewrites of activation functions."""
 
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional as F
 
-from edge.models.replace import replace_modules
-
-
-def leaky_relu_for_prelu(model: nn.Module) -> nn.Module:
-    """A PReLU with one slope is a leaky ReLU, which is faster and which no runtime has crashed on."""
-    return replace_modules(model, nn.PReLU, lambda prelu: nn.LeakyReLU(prelu.weight.item()))
+from converters.graph.graph import Graph
+from converters.graph.nodes import MUL, arguments, aten, is_call, source
 
 
-class SigmoidMish(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
+def find_mish(graph: Graph) -> None:
+    """x * tanh(softplus(x)), written out, becomes one operator. The softplus must have its default settings."""
+    for product in graph.calls(MUL):
+        for x, gate in arguments(product), arguments(product)[::-1]:
+            is_gate = is_call(gate, aten.tanh.default) and is_call(source(gate), aten.softplus.default)
+            if is_gate and source(gate).args[0] is x and source(gate).args[1:] == (1, 20):
+                graph.replace(product, F.mish, x)
+                break
+
+
+def mish_without_softplus(graph: Graph) -> None:
+    """Softplus overflows on the Neural Engine, and XNNPACK lacks it. This form has no large intermediate."""
+
+    def mish(x: Tensor) -> Tensor:
         s = (-x).sigmoid()
         squared = s * s
         return x * (1 - squared) / (1 + squared)
 
-
-def mish_without_softplus(model: nn.Module) -> nn.Module:
-    """Softplus overflows on the Neural Engine, and XNNPACK lacks it. This form has no large intermediate."""
-    return replace_modules(model, nn.Mish, lambda _: SigmoidMish())
+    for node in graph.calls(aten.mish.default):
+        graph.replace(node, mish)
 
 
-class ExpElu(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return x.maximum(x.clamp(max=0).exp() - 1)
+def leaky_relu_for_prelu(graph: Graph) -> None:
+    """A PReLU with one slope is a leaky ReLU, which is faster and which no runtime has crashed on."""
+    for node in graph.calls(aten.prelu.default):
+        x, slopes = arguments(node)
+        if isinstance(slopes, Tensor) and len(slopes.unique()) == 1:
+            graph.replace(node, F.leaky_relu, x, slopes.flatten()[0].item())
 
 
-def elu_by_exp(model: nn.Module) -> nn.Module:
-    """ONNX Runtime's exponential is vectorized and its ELU is not."""
-    return replace_modules(model, nn.ELU, lambda _: ExpElu())
+def prelu_by_clamps(graph: Graph) -> None:
+    """For a PReLU with a slope for each channel. XNNPACK's and Core ML's own take only images."""
+
+    def prelu(x: Tensor, slopes: Tensor) -> Tensor:
+        return x.clamp(min=0) + x.clamp(max=0) * slopes.reshape(-1, *[1] * (x.ndim - 2))
+
+    for node in graph.calls(aten.prelu.default):
+        graph.replace(node, prelu)
+
+
+def elu_by_exp(graph: Graph) -> None:
+    """ONNX Runtime's exponential is vectorized and its ELU is not. Only for an ELU with its default settings."""
+    for node in graph.calls(aten.elu.default):
+        if node.args[1:] == (1, 1, 1):
+            graph.replace(node, lambda x: x.maximum(x.clamp(max=0).exp() - 1), node.args[0])

@@ -1,60 +1,65 @@
-"""Rewrites of convolutions and what follows them."""
+"""Rewrites of a convolution and the pixel shuffle or the padding before it."""
 
-from itertools import pairwise
+import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.utils import fuse_conv_bn_eval, fuse_linear_bn_eval
 
-from edge.models.layers.upsampler import Upsampler
-from edge.models.replace import replace_modules
+from converters.graph.graph import Graph
+from converters.graph.nodes import CONV, arguments, aten, has_constant_weights, is_private_call, source
+from converters.rewrites.layouts import SHUFFLE
 
-
-def fold_batch_norms(model: nn.Module) -> nn.Module:
-    def fold(layers: nn.Sequential) -> nn.Module:
-        for (name, layer), (norm_name, norm) in pairwise(list(layers.named_children())):
-            if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                setattr(layers, name, fuse_conv_bn_eval(layer, norm))
-            elif isinstance(layer, nn.Linear) and isinstance(norm, nn.BatchNorm1d):
-                setattr(layers, name, fuse_linear_bn_eval(layer, norm))
-            else:
-                continue
-            delattr(layers, norm_name)
-        return layers
-
-    return replace_modules(model, nn.Sequential, fold)
+VECTOR_WIDTH = 16  # output channels that a convolution's kernel computes at once
 
 
-def shuffle_last(model: nn.Module) -> nn.Module:
-    """The 9x9 convolution after the pixel shuffle becomes a 5x5 before it.
+def _reach_before_shuffle(taps: int, factor: int) -> int:
+    return math.ceil(taps // 2 / factor)
 
-    Three output channels leave most of a vector register idle and twelve do not, and the shuffle then moves 12
-    channels instead of 256.
+
+def _convolve_then_shuffle(x: Tensor, weight: Tensor, bias: Tensor, factor: int) -> Tensor:
+    taps = weight.shape[2]
+    reach = _reach_before_shuffle(taps, factor)
+    start, spare = factor * reach - taps // 2, factor * (2 * reach + 1) - taps
+    # One large kernel for each of the output's phases, which then splits by the input's phases.
+    offsets = range(start, start + factor)
+    phases = [F.pad(weight, (left, spare - left, top, spare - top)) for top in offsets for left in offsets]
+    early = F.pixel_unshuffle(torch.stack(phases, 1).flatten(0, 1), factor)
+    return F.pixel_shuffle(F.conv2d(x, early, bias.repeat_interleave(factor**2), padding=reach), factor)
+
+
+def shuffle_last(graph: Graph) -> None:
+    """A convolution with few outputs moves in front of a pixel shuffle: a 9x9 with three becomes a 5x5 with twelve.
+
+    Three outputs leave most of a vector register idle, and the shuffle then moves far fewer channels. The kernel must
+    be square and odd, and keep the image's size.
     """
-
-    def move(tail: Upsampler) -> nn.Module:
-        last = tail.paint
-        # One 10x10 kernel for each of the four output phases, which then splits by input phase.
-        phases = [F.pad(last.weight, (x, 1 - x, y, 1 - y)) for y in range(2) for x in range(2)]
-        weight = F.pixel_unshuffle(torch.stack(phases, 1).flatten(0, 1), 2)
-        early = nn.Conv2d(weight.shape[1], weight.shape[0], 5, padding=2).to(weight)
-        early.load_state_dict({"weight": weight, "bias": last.state_dict()["bias"].repeat_interleave(4)})
-        result = nn.Sequential(tail.widen, tail.activation)
-        result.add_module("paint", early)
-        result.add_module("shuffle", tail.shuffle)
-        return result
-
-    return replace_modules(model, Upsampler, move)
+    for conv in graph.calls(CONV):
+        shuffle, weight, bias, *settings = arguments(conv)
+        if not (is_private_call(shuffle, SHUFFLE) and has_constant_weights(conv)):
+            continue
+        (outputs, _, taps, columns), factor = weight.shape, arguments(shuffle)[1]
+        if taps != columns or not taps % 2 or settings != [[1, 1], [taps // 2] * 2, [1, 1], 1]:
+            continue
+        early_taps = 2 * _reach_before_shuffle(taps, factor) + 1
+        early_cost = early_taps**2 * math.ceil(outputs * factor**2 / VECTOR_WIDTH)
+        if early_cost <= taps**2 * math.ceil(outputs / VECTOR_WIDTH):
+            graph.replace(conv, _convolve_then_shuffle, source(shuffle), weight, bias, factor)
 
 
-class ShuffleByTranspose(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        batch, channels, height, width = x.shape
-        phases = x.reshape(-1, 2, 2, height, width).permute(0, 3, 1, 4, 2)
-        return phases.reshape(batch, channels // 4, 2 * height, 2 * width)
+def pad_by_slices(graph: Graph) -> None:
+    """XNNPACK pads only with a constant. A reflected or replicated border is a few rows and columns, joined on."""
 
+    def pad(x: Tensor, widths: list[int], reflects: bool) -> Tensor:
+        for axis, (before, after) in (-1, widths[:2]), (-2, widths[2:]):
+            last = x.shape[axis] - 1
+            first_lines = [aten.slice(x, axis, i * reflects, i * reflects + 1) for i in range(before, 0, -1)]
+            last_lines = [
+                aten.slice(x, axis, last - i * reflects, last - i * reflects + 1) for i in range(1, after + 1)
+            ]
+            x = torch.cat([*first_lines, x, *last_lines], axis)
+        return x
 
-def transpose_for_shuffle(model: nn.Module) -> nn.Module:
-    """XNNPACK has no pixel shuffle, but it has the transpose that one is."""
-    return replace_modules(model, nn.PixelShuffle, lambda _: ShuffleByTranspose())
+    for node in graph.calls(aten.reflection_pad2d.default, aten.replication_pad2d.default):
+        if min(arguments(node)[1]) >= 0:
+            graph.replace(node, pad, *node.args, node.target == aten.reflection_pad2d.default)

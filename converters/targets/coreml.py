@@ -7,26 +7,27 @@ from typing import Any
 
 import coremltools as ct
 import numpy as np
-import torch
-from torch import nn
 
-from converters.quantization.layers import Recipe
-from converters.rewrites.attention import flatten_attention
-from converters.rewrites.recurrence import unroll_recurrences_on_short_axes
-from converters.targets import COMMON_REWRITES, Lowering, Target
-from edge.contract import LR_SIZE, Metadata
+from converters.graph.graph import Graph
+from converters.quantization.quantize import Recipe
+from converters.rewrites.activations import prelu_by_clamps
+from converters.rewrites.recurrence import LoopOnShortAxes, unroll_recurrences
+from converters.targets import Lowering, Target, rewrites_with
+from edge.contract import Metadata
 from edge.runtimes.checksum import BLANK_CHECKSUM, with_checksum
 from edge.runtimes.coreml import package_files
 
+SENSITIVE_OPERATORS = ("floor", "round", "greater", "greater_equal", "less", "less_equal", "resample")
+
 
 def half_precision() -> Any:
-    """fp16, except for what leads to the mask's threshold or the sampler's positions: those need more bits."""
+    """fp16, except for what leads to a threshold or a sampler's positions: those need more bits."""
 
     @cache
     def exact(block: Any) -> set[str]:
         names: set[str] = set()
         for operation in reversed(list(block.operations)):
-            if operation.op_type in ("floor", "resample") or operation.name in names:
+            if operation.op_type in SENSITIVE_OPERATORS or operation.name in names:
                 names |= {
                     operation.name,
                     *(variable.op.name for variable in operation.get_flattened_inputs() if variable.op),
@@ -36,18 +37,20 @@ def half_precision() -> Any:
     return ct.transform.FP16ComputePrecision(lambda operation: operation.name not in exact(operation.enclosing_block))
 
 
-def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
-    example = torch.zeros(1, 3, *LR_SIZE)
+def lower(graph: Graph, metadata: Metadata, path: Path) -> Lowering:
+    # Unrolled, because the Neural Engine runs no LSTM or GRU operator, and Core ML's GRU is not torch's.
+    unroll_recurrences(graph := graph.copy(), LoopOnShortAxes)
+    [example] = graph.examples()
     package = ct.convert(
-        torch.export.export(model, (example,)).run_decompositions({}),
+        graph.export().run_decompositions({}),
         inputs=[ct.ImageType("image", example.shape, scale=1 / 255, color_layout=ct.colorlayout.RGB)],
-        outputs=[ct.TensorType(name, dtype=np.float32) for name in ("sr", "logits")],
+        outputs=[ct.TensorType(name, dtype=np.float32) for name in metadata.geometry.output_names],
         minimum_deployment_target=ct.target.iOS17,
         compute_precision=ct.precision.FLOAT32 if metadata.precision == "fp32" else half_precision(),
         skip_model_load=True,
     )
     package.user_defined_metadata.update(asdict(metadata), checksum=BLANK_CHECKSUM)
-    package.short_description = "Enlarges and reads a 64x16 crop of a word."
+    package.short_description = f"Reads a {metadata.input_size} crop of text."
     package.save(str(path))
     model_file, weights_file = package_files(path)
     model_file.write_bytes(with_checksum(model_file.read_bytes(), weights_file.read_bytes()))
@@ -56,8 +59,7 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
 
 TARGET = Target(
     name="coreml",
-    # Unrolled, because the Neural Engine runs no LSTM or GRU operator, and Core ML's GRU is not torch's.
-    rewrites=[*COMMON_REWRITES, flatten_attention, unroll_recurrences_on_short_axes],
+    rewrites=rewrites_with(prelu_by_clamps),
     # Int8 activations are faster only on the newest Neural Engines, and slower on the CPU and GPU.
     recipe=Recipe(weights_only=True),
     lower=lower,

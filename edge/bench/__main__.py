@@ -46,5 +46,5 @@ if __name__ == "__main__":
     )
     options.add_timing_options(command)
     command.add_argument("--html", type=Path, metavar="FILE", help="write a self-contained report")
-    options.add_checkpoint_options(command)
+    options.add_model_options(command)
     cli.run(command, main)

@@ -21,6 +21,7 @@ from edge.errors import ExitStatus, InputError, explain
 from edge.runtimes import open_model, runtime_module
 
 WARM_UP_RUNS = 10
+IMAGES = 16  # few, since they count in the model's memory
 
 
 def memory_mb(field: str) -> float:
@@ -39,11 +40,11 @@ def milliseconds(work: Callable[..., object], *arguments: Any) -> float:
 
 
 def _time_here(path: str | None, threads: int, runs: int, options: dict[str, Any]) -> dict[str, Any]:
-    images = stack_images(embedded_samples("verification"))[:, None]
     import_module(runtime_module(path))  # libraries count as Python's share, not the model's
     before_mb, started = memory_mb("VmRSS"), time.perf_counter()
     runtime: Any = open_model(path, threads, **options)
     load_ms = 1000 * (time.perf_counter() - started)
+    images = stack_images(embedded_samples("verification", runtime.metadata.geometry)[:IMAGES])[:, None]
     is_on_gpu = getattr(runtime, "is_on_gpu", False)
 
     def timed(image: np.ndarray) -> float:
@@ -77,7 +78,7 @@ def time_in_fresh_process(path: Path | None, threads: int, runs: int, options: d
         [sys.executable, "-c", program], input=request, capture_output=True, text=True, errors="replace", check=False
     )
     sys.stderr.write(done.stderr)
-    name = path.name if path else "bundled model"
+    name = path.name if path else options.get("module", "bundled model")
     if done.returncode:
         last_lines = " | ".join(done.stderr.strip().splitlines()[-4:])
         raise RuntimeError(f"the process that timed {name} ended with status {done.returncode}: {last_lines}")

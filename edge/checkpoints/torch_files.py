@@ -15,7 +15,9 @@ from edge.errors import InputError
 from edge.file_types import file_type
 
 MAX_BYTES = 1 << 30
-SUPPORTED = "a checkpoint of ours, or the weights of a TSRN, TBSRN, SRResNet, SRCNN or standard CRNN"
+SUPPORTED = (
+    "a checkpoint of ours, or the weights of a TSRN, TBSRN, SRResNet, SRCNN or standard CRNN, or of your --module"
+)
 # Plain data that trainers leave beside the weights, under NumPy 1's names too.
 _scalar, _array = np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]
 HARMLESS: list[Any] = [
@@ -53,8 +55,7 @@ def _holds_code(path: Path, what: str) -> InputError:
     remedy = (
         "edge.save(model, path)"
         if what.startswith("edge.")
-        else "torch.save(model.state_dict(), path). That helps for a TSRN, TBSRN, SRResNet, SRCNN or standard CRNN "
-        "under its authors' layer names; other networks cannot be loaded"
+        else "torch.save(model.state_dict(), path). For a network of your own, then name its class with --module"
     )
     return InputError(
         f"{path} holds a pickled module or other code ({what}), which is never run here. Where it was made, store "

@@ -7,17 +7,24 @@ from typing import Literal
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from edge.contract import ASSETS, LR_SIZE
+from edge.contract import ASSETS, LR_SIZE, OUR_GEOMETRY, Geometry
+from edge.data.images import resize_pixels
 from edge.data.samples import Sample
 
 SAMPLES = 256  # for each purpose
 
 
-def embedded_samples(purpose: Literal["calibration", "verification"]) -> list[Sample]:
+def embedded_samples(
+    purpose: Literal["calibration", "verification"], geometry: Geometry = OUR_GEOMETRY
+) -> list[Sample]:
+    """One window each."""
     with Image.open(ASSETS / f"{purpose}.png") as sheet:
-        labels = json.loads(sheet.info["labels"])
-        images = np.asarray(sheet).reshape(-1, *LR_SIZE, 3).transpose(0, 3, 1, 2)
-    return [Sample(f"synthetic {purpose} {i}", images[i], None, label) for i, label in enumerate(labels[:SAMPLES])]
+        labels = json.loads(sheet.info["labels"])[:SAMPLES]
+        pictures = map(Image.fromarray, np.asarray(sheet).reshape(-1, *LR_SIZE, 3))
+    return [
+        Sample(f"synthetic {purpose} {i}", resize_pixels(picture, geometry.input_size), None, label, geometry=geometry)
+        for i, (label, picture) in enumerate(zip(labels, pictures, strict=False))
+    ]
 
 
 def write_sheet(samples: list[Sample], path: Path) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL.Image import Image, Transpose
 
-from edge.contract import LR_SIZE, SR_SIZE, WINDOW_STRIDE, Outputs
+from edge.contract import LR_SIZE, OUR_GEOMETRY, Geometry, Outputs
 from edge.data.images import open_image, resize_pixels, to_float
 from edge.data.windows import MAX_ASPECT, cut_windows, line_width, window_count
 from edge.errors import InputError
@@ -32,38 +32,50 @@ class Entry:
 @dataclass(frozen=True)
 class Sample:
     name: str
-    image: np.ndarray  # uint8, 3 x 16 x 64; a long line is as wide as its windows
-    hr: np.ndarray | None  # uint8, 3 x 32 x 128
+    image: np.ndarray  # uint8, 3 x H x W at the model's input size; a long line is as wide as its windows
+    hr: np.ndarray | None  # uint8, at the size of the model's SR image
     label: str | None
     sideways: np.ndarray | None = None  # like `image`, of a tall crop after a quarter turn
     source_size: tuple[int, int] = LR_SIZE[::-1]  # width and height before resizing
+    geometry: Geometry = OUR_GEOMETRY
 
     @classmethod
-    def of(cls, name: str, image: Image, hr: Image | None = None, label: str | None = None) -> "Sample":
+    def of(
+        cls,
+        name: str,
+        image: Image,
+        hr: Image | None = None,
+        label: str | None = None,
+        geometry: Geometry = OUR_GEOMETRY,
+    ) -> "Sample":
         if hr is not None:  # the papers stretch every pair to one size
-            return cls(name, resize_pixels(image, LR_SIZE), resize_pixels(hr, SR_SIZE), label, None, image.size)
+            sharp = (
+                resize_pixels(hr, geometry.sr_size) if geometry.has_sr else np.empty((3, *geometry.sr_size), np.uint8)
+            )
+            return cls(name, resize_pixels(image, geometry.input_size), sharp, label, None, image.size, geometry)
         check_length(name, image)
         is_tall = image.height > TALL_ASPECT * image.width
-        sideways = as_line(image.transpose(Transpose.ROTATE_90)) if is_tall else None
-        return cls(name, as_line(image), None, label, sideways, image.size)
+        sideways = as_line(image.transpose(Transpose.ROTATE_90), geometry) if is_tall else None
+        return cls(name, as_line(image, geometry), None, label, sideways, image.size, geometry)
 
     @property
     def window_count(self) -> int:
-        return 1 + (self.image.shape[2] - LR_SIZE[1]) // WINDOW_STRIDE
+        return 1 + (self.image.shape[2] - self.geometry.input_size[1]) // self.geometry.stride
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.image.tobytes()).hexdigest()[:12]
 
 
-def as_line(image: Image, zoom: int = 1) -> np.ndarray:
+def as_line(image: Image, geometry: Geometry = OUR_GEOMETRY, zoom: int = 1) -> np.ndarray:
     """Stretched to the height of the model's input, times `zoom`, and to a whole number of windows."""
-    return resize_pixels(image, (zoom * LR_SIZE[0], zoom * line_width(window_count(image.width / image.height))))
+    width = line_width(window_count(image.width / image.height, geometry), geometry)
+    return resize_pixels(image, (zoom * geometry.input_size[0], zoom * width))
 
 
 def stack_images(samples: Iterable[Sample]) -> np.ndarray:
     """The samples' windows, one after another, as a model takes them."""
-    return to_float(np.concatenate([cut_windows(sample.image) for sample in samples]))
+    return to_float(np.concatenate([cut_windows(sample.image, sample.geometry) for sample in samples]))
 
 
 def per_sample(samples: Sequence[Sample], outputs: Outputs) -> list[Outputs]:
@@ -91,8 +103,11 @@ def open_entries(entries: Iterable[Entry], unreadable: list[str]) -> Iterator[tu
             yield entry, image, hr
 
 
-def load_samples(entries: Iterable[Entry], unreadable: list[str]) -> Iterator[Sample]:
-    return (Sample.of(entry.name, image, hr, entry.label) for entry, image, hr in open_entries(entries, unreadable))
+def load_samples(
+    entries: Iterable[Entry], unreadable: list[str], geometry: Geometry = OUR_GEOMETRY
+) -> Iterator[Sample]:
+    opened = open_entries(entries, unreadable)
+    return (Sample.of(entry.name, image, hr, entry.label, geometry) for entry, image, hr in opened)
 
 
 def batches_of_windows(samples: Iterable[Sample], windows: int = 64) -> Iterator[list[Sample]]:

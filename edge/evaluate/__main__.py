@@ -31,5 +31,5 @@ if __name__ == "__main__":
         "--sr", choices=("model", "bicubic"), default="model", help="bicubic gives a checkpoint's baseline row"
     )
     options.add_threads_option(command)
-    options.add_checkpoint_options(command)
+    options.add_model_options(command)
     cli.run(command, main)

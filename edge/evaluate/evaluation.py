@@ -100,7 +100,7 @@ def read_samples(runtime: Runtime, samples: Iterable[Sample]) -> list[SampleResu
         if sample.label is not None:
             correct = metrics.is_correct(text, sample.label, runtime.metadata.alphabet)
             edits = 0 if text == sample.label else metrics.edit_distance(text, sample.label)
-        if sample.hr is not None:
+        if sample.hr is not None and sr.size:
             hr = to_float(sample.hr)
             squared_error = float(np.square(sr - hr).mean(dtype=float))
             ssim = float(metrics.ssim(sr[None], hr[None])[0])
@@ -124,7 +124,8 @@ def evaluate(runtime: Runtime, splits: dict[str, Sequence[Entry]]) -> Evaluation
         )
     unreadable: list[str] = []
     results = {
-        name: read_samples(runtime, load_samples(track(entries, name), unreadable)) for name, entries in splits.items()
+        name: read_samples(runtime, load_samples(track(entries, name), unreadable, runtime.metadata.geometry))
+        for name, entries in splits.items()
     }
     scores = {name: Scores.of(rows) for name, rows in results.items()}
     return Evaluation(runtime.engine, scores, average(results.values()), results, unreadable)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from edge.contract import Metadata, Outputs
-from edge.errors import DamagedArtifact
+from edge.errors import DamagedArtifact, UnknownOperator
 from edge.files import size_bytes
 from edge.parity.gate import Outcome, Verdict, judge
 from edge.parity.reference import Reference
@@ -27,6 +27,10 @@ class ParityResult:
     precision: str | None
     engine: str | None
     verdict: Verdict
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict.passed
 
 
 def check_for_apps(artifact: Path, metadata: Metadata) -> ParityResult | None:
@@ -63,6 +67,8 @@ def check_file(
         reference = find_reference(artifact, runtime.metadata)
         watched = replace(reference, batches=lambda: track(reference.batches(), f"Checking {artifact.name}"))
         return check_outputs(artifact, runtime.metadata, runtime.engine, runtime.run, watched, min_accuracy)
+    except UnknownOperator as unknown:
+        return ParityResult(artifact, size_bytes(artifact) / 1e6, None, None, Verdict(missing_evidence=[str(unknown)]))
     except DamagedArtifact as damage:
         return ParityResult(artifact, size_bytes(artifact) / 1e6, None, None, Verdict([str(damage)]))
 

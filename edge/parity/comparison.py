@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge import ctc, metrics
-from edge.contract import Outputs
+from edge.contract import Geometry, Outputs
 from edge.data.samples import Sample, per_sample, stack_images
 from edge.data.windows import join_images, join_logits
 
@@ -25,6 +25,7 @@ class ShapeMismatch(Exception):
 @dataclass(frozen=True, slots=True)
 class SampleErrors:
     name: str
+    has_sr: bool
     sr_peak: float  # the server's largest value
     sr_max_error: float
     sr_squared_error: float
@@ -45,15 +46,15 @@ class Example:
     sr: np.ndarray
     server_text: str
     text: str
-    badness: tuple[float, float]  # how sure the server was of a text that changed, then the SR error
+    badness: tuple[float, float]  # how sure the server was of a text that changed, then the error
 
 
 @dataclass(frozen=True)
 class Errors:
     """The figures of a whole set of samples."""
 
-    sr_max_error: float
-    sr_psnr_db: float
+    sr_max_error: float | None  # None for a recognizer alone
+    sr_psnr_db: float | None
     logit_error: float  # root mean square, as a share of the spread of the server's logits
     agreement: float  # the share of texts that are the server's
     sure_samples: int
@@ -69,9 +70,10 @@ class Errors:
         peak = max(1.0, *(row.sr_peak for row in rows))  # an untrained network's image may lie far outside [0, 1]
         variance = max(sum(row.logit_variance for row in rows), 1e-30)
         discordant = sum(row.exact != row.server_exact for row in labelled)
+        squared_error, has_sr = sum(row.sr_squared_error for row in rows) / len(rows), rows[0].has_sr
         return cls(
-            sr_max_error=float(np.max([row.sr_max_error for row in rows])) / peak,
-            sr_psnr_db=metrics.psnr_db(sum(row.sr_squared_error for row in rows) / len(rows) / peak**2),
+            sr_max_error=float(np.max([row.sr_max_error for row in rows])) / peak if has_sr else None,
+            sr_psnr_db=metrics.psnr_db(squared_error / peak**2) if has_sr else None,
             logit_error=math.sqrt(sum(row.logit_squared_error for row in rows) / variance),
             agreement=sum(row.same_text for row in rows) / len(rows),
             sure_samples=sum(row.is_sure for row in rows),
@@ -83,9 +85,9 @@ class Errors:
         )
 
 
-def is_sure(window_logits: np.ndarray) -> bool:
+def is_sure(window_logits: np.ndarray, geometry: Geometry) -> bool:
     """Whether a small error could not change a sample's text. An empty text is no evidence of reading."""
-    logits = join_logits(window_logits)
+    logits = join_logits(window_logits, geometry)
     return bool(ctc.text_margin(logits[None])[0] >= SURE_MARGIN and logits.argmax(-1).any())
 
 
@@ -96,25 +98,31 @@ def _centred(logits: np.ndarray) -> np.ndarray:
 
 def _compare_sample(sample: Sample, server: Outputs, model: Outputs, alphabet: str) -> tuple[SampleErrors, Example]:
     """The outputs are those of the sample's windows. The texts are read from them joined, as an app reads them."""
-    server_logits, logits = _centred(join_logits(server.logits)), _centred(join_logits(model.logits))
+    geometry = sample.geometry
+    server_logits, logits = (_centred(join_logits(outputs.logits, geometry)) for outputs in (server, model))
     server_text, text = (ctc.spell(ctc.best_path(line), alphabet) for line in (server_logits, logits))
     expected = None if sample.label is None else metrics.expected_text(sample.label, alphabet)
     sr_error = np.abs(model.sr - server.sr)
     row = SampleErrors(
         name=sample.name,
-        sr_peak=float(np.abs(server.sr).max()),
-        sr_max_error=float(sr_error.max()),
-        sr_squared_error=float(np.square(sr_error).mean(dtype=float)),
+        has_sr=geometry.has_sr,
+        sr_peak=float(np.abs(server.sr).max(initial=0)),
+        sr_max_error=float(sr_error.max(initial=0)),
+        sr_squared_error=float(np.square(sr_error).sum(dtype=float)) / max(sr_error.size, 1),
         logit_squared_error=float(np.square(logits - server_logits).mean(dtype=float)),
         logit_variance=float(np.square(server_logits).mean(dtype=float)),
-        is_sure=is_sure(server.logits),
+        is_sure=is_sure(server.logits, geometry),
         same_text=text == server_text,
         server_exact=None if expected is None else server_text == expected,
         exact=None if expected is None else text == expected,
     )
     broken_margin = 0 if row.same_text else float(ctc.text_margin(server_logits[None])[0])
-    badness = broken_margin, float(np.nan_to_num(row.sr_squared_error, nan=np.inf))
-    return row, Example(sample, join_images(server.sr), join_images(model.sr), server_text, text, badness)
+    badness = (
+        broken_margin,
+        float(np.nan_to_num(row.sr_squared_error if row.has_sr else row.logit_squared_error, nan=np.inf)),
+    )
+    pictures = join_images(server.sr, geometry), join_images(model.sr, geometry)
+    return row, Example(sample, *pictures, server_text, text, badness)
 
 
 @np.errstate(all="ignore")  # NaN is a finding here, not a warning

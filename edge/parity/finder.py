@@ -1,5 +1,6 @@
 """Find the server's side of a parity check, or record it."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,17 +16,17 @@ from edge.files import atomic
 from edge.outputs import reference_path
 from edge.parity.gate import judge
 from edge.parity.reference import Inputs, Provenance, Reference, run_server
-from edge.parity.reference_file import MAX_SAMPLES, SAMPLE_BYTES, read_reference, write_reference
+from edge.parity.reference_file import MAX_SAMPLES, read_reference, write_reference
 from edge.runtimes import Runtime, format_of, open_model
 from edge.ui.terminal import say, track
 
-QUIET_SPOOL_MB = 500
+SAMPLE_BYTES, QUIET_SPOOL_MB = 62_000, 500  # the first is for a window of our own size
 
 
 def open_server(source: ModelSource) -> Runtime:
     if format_of(source.checkpoint) != "torch":
         raise InputError(f"{source.checkpoint} is an artifact. --checkpoint takes the server's checkpoint.")
-    return open_model(source.checkpoint, **source.options)
+    return open_model(source.checkpoint if source.loaded is None else source.loaded, **source.options)
 
 
 @dataclass
@@ -39,22 +40,25 @@ class ReferenceFinder:
     unreadable: list[str] = field(default_factory=list)
     _by_pipeline: dict[str, Reference] = field(default_factory=dict, init=False)
 
-    def _load_samples(self, max_samples: int | None = None) -> Iterable[Sample]:
-        if self.data is None:
-            return embedded_samples("verification")[: self.samples]
-        splits = open_data(self.data)
+    def _open(self, source: ModelSource, max_samples: int | None = None) -> tuple[Runtime, Iterable[Sample]]:
+        """The server, and the samples at its size. Bad data is refused before the model loads."""
+        splits = open_data(self.data) if self.data else {}
         total = sum(map(len, splits.values()))
         count = min(total, self.samples or total)
         if max_samples and count > max_samples:
             raise InputError(f"a reference holds at most {max_samples:,} samples. Choose how many with --samples.")
+        server = open_server(source)
+        geometry = server.metadata.geometry
+        if self.data is None:
+            return server, embedded_samples("verification", geometry)[: self.samples]
         if (spool_mb := count * SAMPLE_BYTES / 1e6) > QUIET_SPOOL_MB:
-            say(f"The server's outputs on {count:,} samples take {spool_mb:,.0f} MB in TMPDIR. --samples takes fewer.")
-        return load_samples(track(sample_evenly(splits, count), "Running the server", count), self.unreadable)
+            say(f"The outputs on {count:,} samples take about {spool_mb:,.0f} MB in TMPDIR. --samples takes fewer.")
+        entries = track(sample_evenly(splits, count), "Running the server", count)
+        return server, load_samples(entries, self.unreadable, geometry)
 
     def _run(self, inputs: Inputs) -> Reference:
         """Each model runs once, however many artifacts were made from it."""
-        samples = self._load_samples()  # first, so that bad data is refused before the model loads
-        server = open_server(inputs.model)
+        server, samples = self._open(inputs.model)
         if (pipeline := server.metadata.pipeline_hash) not in self._by_pipeline:
             self._by_pipeline[pipeline] = run_server(server, samples, inputs)
         reference = self._by_pipeline[pipeline]
@@ -77,6 +81,11 @@ class ReferenceFinder:
         if not self.data:
             return stored
         model, calibration, earlier_data = stored.provenance.inputs
+        if model.module:  # code is imported only when the command line names it
+            words = shlex.join(
+                f"--checkpoint={word}" if word == str(model.checkpoint) else word for word in model.arguments()
+            )
+            raise InputError(f"--data needs the server, which is your own module. Name it: {words}")
         if model.checkpoint and not model.checkpoint.exists():
             raise InputError(f"--data needs the server model, and {model.checkpoint} is gone. Give --checkpoint.")
         return self._run(Inputs(model, calibration or earlier_data, self.data))
@@ -91,7 +100,7 @@ class ReferenceFinder:
         if reference.provenance.pipeline_hash != metadata.pipeline_hash:
             raise InputError(
                 f"{artifact} was made from another checkpoint (pipeline {metadata.pipeline_hash[:12]}) than {name} "
-                f"({reference.provenance.pipeline_hash[:12]}). Give its own --checkpoint and options, or its "
+                f"({reference.provenance.pipeline_hash[:12]}). Give its own --checkpoint or --module, or its "
                 "--reference."
             )
         return reference
@@ -100,14 +109,14 @@ class ReferenceFinder:
         """Store the server's outputs in true fp32 and, from a GPU, how far TF32 strays from them."""
         from edge.runtimes.torch import TorchRuntime
 
-        samples, server = self._load_samples(MAX_SAMPLES), open_server(self.source)
+        server, samples = self._open(self.source, MAX_SAMPLES)
         assert isinstance(server, TorchRuntime)
         reference = run_server(server, samples, Inputs(self.source, data=self.data))
         if server.is_on_gpu:
-            default_arithmetic = TorchRuntime(server.model, server.metadata, tf32=True)
+            default_arithmetic = replace(server, tf32=True)
             errors = judge(reference, server.metadata, default_arithmetic.run).errors
             names = ("sr_max_error", "sr_psnr_db", "logit_error", "agreement")
-            tf32 = {name: getattr(errors, name) for name in names} if errors else None
+            tf32 = {name: getattr(errors, name) or 0 for name in names} if errors else None
             reference = replace(reference, provenance=replace(reference.provenance, tf32=tf32))
         with atomic(path) as draft:
             write_reference(reference, draft)

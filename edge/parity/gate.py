@@ -86,8 +86,9 @@ class Verdict:
     def basis(self) -> str:
         if self.reference is None:
             return "no samples"
+        server = f"{self.reference.server}, in {self.reference.device}"
         left_out = f"; {self.left_out} more are left out, as they calibrated it or repeat another" * bool(self.left_out)
-        return f"{self.samples} samples ({self.reference.data}), against {self.reference.device}{left_out}"
+        return f"{self.samples} samples ({self.reference.data}), against {server}{left_out}"
 
 
 def weigh_evidence(reference: Reference, metadata: Metadata, min_accuracy: float | None = None) -> Verdict:
@@ -95,7 +96,7 @@ def weigh_evidence(reference: Reference, metadata: Metadata, min_accuracy: float
     samples = sure = labelled = 0
     for batch, server in reference.without(metadata.calibration.split()).batches():
         samples += len(batch)
-        sure += sum(is_sure(outputs.logits) for outputs in per_sample(batch, server))
+        sure += sum(is_sure(outputs.logits, metadata.geometry) for outputs in per_sample(batch, server))
         labelled += sum(sample.label is not None for sample in batch)
     wanted = [(Criterion("samples", samples, "at least", MIN_SAMPLES, "d"), "Give more images as --data or --samples")]
     if min_sure := TOLERANCES[metadata.precision].min_sure_samples:
@@ -116,10 +117,13 @@ def weigh_evidence(reference: Reference, metadata: Metadata, min_accuracy: float
 def numeric_criteria(errors: Errors, samples: int, tolerance: Tolerance) -> list[Criterion]:
     sure = errors.sure_samples / samples
     logit_limit = math.sqrt(sure * tolerance.sure_logit_error**2 + (1 - sure) * tolerance.unsure_logit_error**2)
+    logits = Criterion("logit error", errors.logit_error, "at most", logit_limit, ".3g")
+    if errors.sr_max_error is None or errors.sr_psnr_db is None:
+        return [logits]
     return [
         Criterion("largest SR error", errors.sr_max_error, "at most", tolerance.sr_max_error, ".3g"),
         Criterion("SR PSNR dB", errors.sr_psnr_db, "at least", tolerance.sr_psnr_db, ".1f"),
-        Criterion("logit error", errors.logit_error, "at most", logit_limit, ".3g"),
+        logits,
     ]
 
 
@@ -141,6 +145,8 @@ def judge(
     provenance, tolerance = reference.provenance, TOLERANCES[metadata.precision]
     if metadata.alphabet != provenance.alphabet:
         return Verdict(["the alphabet is not the server's"], reference=provenance)
+    if metadata.geometry != provenance.geometry:
+        return Verdict(["the sizes of its input and outputs are not the server's"], reference=provenance)
     evidence = weigh_evidence(reference, metadata, min_accuracy)
     if not evidence.samples:
         return evidence
@@ -151,7 +157,7 @@ def judge(
     errors = Errors.of(rows)
     numeric = numeric_criteria(errors, len(rows), tolerance)
     criteria = numeric + text_criteria(errors, tolerance, min_accuracy)
-    is_finite = math.isfinite(errors.sr_max_error + errors.logit_error)
+    is_finite = math.isfinite((errors.sr_max_error or 0) + errors.logit_error)
     missed = [criterion for criterion in criteria if not criterion.passed]
     if evidence.missing_evidence:
         missed = [criterion for criterion in missed if criterion in numeric and criterion.share_of_limit > GROSS_EXCESS]

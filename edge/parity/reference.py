@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge.checkpoints.source import ModelSource
-from edge.contract import Outputs
+from edge.contract import OUR_GEOMETRY, Geometry, Metadata, Outputs
 from edge.data.samples import Sample, batches_of_windows, per_sample, stack_images
 from edge.runtimes import Runtime
 
@@ -53,7 +53,9 @@ class Provenance:
     versions: dict[str, str]
     data: str  # "synthetic", or the name of the user's data
     tf32: dict[str, float] | None = None  # how far the GPU's default arithmetic is from the recorded fp32
+    server: str = "our implementation of its architecture"  # whose code computed them
     inputs: Inputs = field(default=Inputs(), repr=False)
+    geometry: Geometry = field(default=OUR_GEOMETRY, repr=False)
 
 
 def select(samples: list[Sample], outputs: Outputs, indices: Sequence[int]) -> tuple[list[Sample], Outputs]:
@@ -99,6 +101,13 @@ class Reference:
         return Reference(self.provenance, batches)
 
 
+def describe_server(metadata: Metadata) -> str:
+    architecture = json.loads(metadata.architecture)
+    if "module" in architecture:
+        return f"your module {architecture['module']}"
+    return f"our implementation of {architecture['sr']['architecture'].upper()} + CRNN"
+
+
 def run_server(server: Runtime, samples: Iterable[Sample], inputs: Inputs = Inputs()) -> Reference:  # noqa: B008
     """Run the server now. Its outputs wait in a temporary file, so that memory stays flat."""
     provenance = Provenance(
@@ -107,7 +116,9 @@ def run_server(server: Runtime, samples: Iterable[Sample], inputs: Inputs = Inpu
         device=server.engine,
         versions=json.loads(server.metadata.versions),
         data=f"from {inputs.data.resolve().name}" if inputs.data else "synthetic",
+        server=describe_server(server.metadata),
         inputs=inputs,
+        geometry=server.metadata.geometry,
     )
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the reference does)
     starts = []

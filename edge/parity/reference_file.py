@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.contract import LR_SIZE, SR_SIZE, Outputs, check_version, from_known_fields
+from edge.contract import Geometry, Outputs, check_version, from_known_fields
 from edge.data.samples import Sample, batches_of_windows
 from edge.data.windows import cut_windows, join_images
 from edge.errors import InputError
@@ -16,9 +16,8 @@ from edge.outputs import REFERENCE
 from edge.parity.reference import BATCH, Inputs, Provenance, Reference
 
 FORMAT = "estisr-edge reference"
-VERSION = 2  # in version 1, every sample was one window
+VERSION = 2  # in version 1, every sample was one window, of our own size
 MAX_SAMPLES = 10_000  # in a file
-SAMPLE_BYTES = 62_000  # for each of its windows
 MAX_BYTES = 4 << 30
 HOW_TO_RECORD = "Record one on the server with `python -m edge.parity --record`."
 
@@ -30,6 +29,7 @@ def write_reference(reference: Reference, path: Path) -> None:
     samples = [sample for batch, _ in batches for sample in batch]
     origin = dict(vars(reference.provenance))
     origin["source"] = origin.pop("inputs").to_stored()
+    origin["geometry"] = reference.provenance.geometry.to_metadata()
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -38,11 +38,12 @@ def write_reference(reference: Reference, path: Path) -> None:
         "labels": [sample.label for sample in samples],
         "windows": [sample.window_count for sample in samples],
     }
-    if sum(len(outputs.sr) for _, outputs in batches) * SAMPLE_BYTES > MAX_BYTES:
+    output_bytes = sum(part.nbytes for _, outputs in batches for part in outputs)
+    if output_bytes + 2 * sum(sample.image.nbytes for sample in samples) > MAX_BYTES:  # twice, as windows overlap
         raise InputError(f"the reference would be over the limit of {MAX_BYTES >> 30} GiB. Record fewer --samples.")
     sr, logits = map(np.concatenate, zip(*(outputs for _, outputs in batches), strict=True))
     with path.open("wb") as file:
-        images = np.concatenate([cut_windows(sample.image) for sample in samples])
+        images = np.concatenate([cut_windows(sample.image, sample.geometry) for sample in samples])
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), images=images, sr=sr, logits=logits)
 
 
@@ -73,16 +74,17 @@ def read_reference(path: Path, limit: int | None = None) -> Reference:
         header = json.loads(arrays["header"].tobytes())
         check_version(path, "reference", header["version"], VERSION)
         inputs = Inputs.from_stored(header["origin"].get("source", {}))
-        provenance = from_known_fields(Provenance, header["origin"] | {"inputs": inputs})
+        geometry = Geometry.from_metadata(header["origin"].get("geometry", {}))
+        provenance = from_known_fields(Provenance, header["origin"] | {"inputs": inputs, "geometry": geometry})
         images, sr, logits = arrays["images"], arrays["sr"], arrays["logits"]
-        if (images.shape, sr.shape, len(logits)) != ((len(sr), 3, *LR_SIZE), (len(sr), 3, *SR_SIZE), len(sr)):
+        if [images.shape, sr.shape] != [(len(logits), 3, *size) for size in (geometry.input_size, geometry.sr_size)]:
             raise ValueError("its arrays do not fit each other")
         counts = header["windows"] if header["version"] > 1 else [1] * len(images)
         if sum(counts) != len(images) or min(counts) < 1:
             raise ValueError("its samples do not fit its arrays")
-        lines = map(join_images, np.split(images, np.cumsum(counts)[:-1]))
+        lines = (join_images(windows, geometry) for windows in np.split(images, np.cumsum(counts)[:-1]))
         rows = zip(header["names"], lines, header["labels"], strict=True)
-        samples = [Sample(name, image, None, label) for name, image, label in rows][:limit]
+        samples = [Sample(name, image, None, label, geometry=geometry) for name, image, label in rows][:limit]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a whole reference ({error}). Record it again.") from error
 

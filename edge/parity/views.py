@@ -78,7 +78,7 @@ def page_values(report: ParityReport) -> dict[str, Any]:
     series = {
         result.artifact.name: by_percentile([math.sqrt(row.sr_squared_error) for row in result.verdict.rows])
         for result in report.artifacts
-        if result.verdict.rows
+        if result.verdict.rows and result.verdict.rows[0].has_sr
     }
     return {
         "headline": HEADLINES[report.outcome],

@@ -39,6 +39,8 @@ def main(args: argparse.Namespace) -> Readings:
     pictures = picture_paths(names, folder, option) if folder else {}
     threads = args.threads or default_threads(args.model)
     runtime, result = open_model(args.model, threads, **options.model_source(args, None).options), Readings()
+    if args.save_sr and not runtime.metadata.geometry.has_sr:
+        raise InputError("this model is a recognizer alone, so it has no SR image. Leave --save-sr out.")
     ctc.check_allowed(args.allow, runtime.metadata.alphabet)
     entries = (Entry(name, Path(name)) for name in track(names, "Reading"))
     read_files = read_photo_files if args.detect else read_crop_files
@@ -60,5 +62,5 @@ if __name__ == "__main__":
     add("--detect", action="store_true", help="find the text in whole photographs, and print each box's corners too")
     add("--draw", type=Path, metavar="DIR", help="write copies of those photographs here, with the boxes and texts")
     options.add_threads_option(command)
-    options.add_checkpoint_options(command)
+    options.add_model_options(command)
     cli.run(command, main)

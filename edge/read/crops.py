@@ -25,12 +25,12 @@ class ReadCrop(NamedTuple):
 
 
 def _read_as_given(runtime: Runtime, samples: Iterable[Sample], allow: str | None) -> Iterator[ReadCrop]:
-    alphabet = runtime.metadata.alphabet
+    alphabet, geometry = runtime.metadata.alphabet, runtime.metadata.geometry
     for batch in batches_of_windows(samples):
         outputs = per_sample(batch, runtime.run(stack_images(batch)))
-        lines = [join_logits(output.logits) for output in outputs]
+        lines = [join_logits(output.logits, geometry) for output in outputs]
         readings = ctc.decode([ctc.restrict(line, alphabet, allow) for line in lines] if allow else lines, alphabet)
-        yield from map(ReadCrop, batch, readings, (join_images(output.sr) for output in outputs))
+        yield from map(ReadCrop, batch, readings, (join_images(output.sr, geometry) for output in outputs))
 
 
 def _confidence_per_character(reading: ctc.Reading) -> float:

@@ -33,7 +33,7 @@ def read_crop_files(
     runtime: Runtime, entries: Iterable[Entry], allow: str | None, pictures: Mapping[str, Path], unreadable: list[str]
 ) -> Iterator[Found]:
     has_advised = False
-    for crop in read_crops(runtime, load_samples(entries, unreadable), allow):
+    for crop in read_crops(runtime, load_samples(entries, unreadable, runtime.metadata.geometry), allow):
         if pictures:
             save_picture(to_picture(crop.sr), pictures[crop.sample.name])
         if not has_advised and looks_like_photo(crop):
@@ -45,10 +45,10 @@ def read_crop_files(
 def read_photo_files(
     runtime: Runtime, entries: Iterable[Entry], allow: str | None, pictures: Mapping[str, Path], unreadable: list[str]
 ) -> Iterator[Found]:
-    detector = Detector()
+    detector, geometry = Detector(), runtime.metadata.geometry
     for entry, photo, _ in open_entries(entries, unreadable):
         boxes = detector.find_boxes(photo)
-        samples = (Sample.of(entry.name, straighten(photo, box)) for box in boxes)
+        samples = (Sample.of(entry.name, straighten(photo, box), geometry=geometry) for box in boxes)
         readings = [crop.reading for crop in read_crops(runtime, samples, allow)]
         if pictures:
             save_picture(draw_readings(photo, boxes, readings), pictures[entry.name])

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from PIL.Image import Image
+
 from edge import ctc
 from edge.data.images import ImageSource, is_one_image, name_of, open_image
 from edge.data.samples import Sample
@@ -19,7 +21,7 @@ class Reader:
     Args:
         model: An artifact's or a checkpoint's path, or a loaded model. By default, the bundled one.
         threads: How many to compute on. By default, the runtime chooses.
-        checkpoint_options: Those of `edge.load`.
+        checkpoint_options: Those of `edge.load` or, for a module of your own, `alphabet` and `input_size`.
 
     >>> [(text, confidence)] = Reader("artifacts/mobile-int8.pte").read(["crop.png"])
     """
@@ -36,8 +38,10 @@ class Reader:
             self._runtimes[os.getpid()] = self._open()
         return next(reversed(self._runtimes.values()))
 
-    def _read(self, samples: Iterable[Sample], allow: str | None) -> list[ctc.Reading]:
+    def _read(self, crops: Iterable[tuple[str, Image]], allow: str | None) -> list[ctc.Reading]:
         ctc.check_allowed(allow, self.runtime.metadata.alphabet)
+        geometry = self.runtime.metadata.geometry
+        samples = (Sample.of(name, image, geometry=geometry) for name, image in crops)
         return [crop.reading for crop in read_crops(self.runtime, samples, allow)]
 
     def read(self, images: Iterable[ImageSource] | ImageSource, allow: str | None = None) -> list[ctc.Reading]:
@@ -52,7 +56,7 @@ class Reader:
         """
         sources: Any = [images] if is_one_image(images) else images
         named = ((name_of(source, index), source) for index, source in enumerate(sources))
-        return self._read((Sample.of(name, open_image(source, name)) for name, source in named), allow)
+        return self._read(((name, open_image(source, name)) for name, source in named), allow)
 
     def read_regions(self, photo: ImageSource, boxes: Iterable[Box], allow: str | None = None) -> list[ctc.Reading]:
         """A (text, confidence) for each box of a photograph. The boxes are straightened, and read together.
@@ -66,4 +70,4 @@ class Reader:
         """
         image = open_image(photo)
         corners = [corners_of(box, index, image.size) for index, box in enumerate(boxes)]
-        return self._read((Sample.of(f"box {i}", straighten(image, box)) for i, box in enumerate(corners)), allow)
+        return self._read(((f"box {i}", straighten(image, box)) for i, box in enumerate(corners)), allow)

@@ -20,7 +20,7 @@ class Runtime(Protocol):
     engine: str  # what really runs the model, for reports
 
     def run(self, images: np.ndarray) -> Outputs:
-        """Run float32 N x 3 x 16 x 64 images in [0, 1], in any memory layout."""
+        """Run float32 N x 3 x H x W images in [0, 1], in any memory layout."""
         ...
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edge.contract import LR_SIZE, SR_SIZE, Metadata, Outputs
+from edge.contract import Metadata, Outputs
 from edge.errors import DamagedArtifact, InputError
 from edge.file_types import file_type
 from edge.outputs import bears_our_marks
@@ -21,7 +21,7 @@ def check_content(path: Path, content: bytes, is_well_formed: Callable[[], bool]
         if content and is_well_formed():
             raise InputError(
                 f"{path} is a model that estisr-edge did not write, so its alphabet and input are unknown. "
-                "Give its PyTorch checkpoint to `python -m converters`, and use what that writes."
+                "Give its PyTorch model to `python -m converters`, and use what that writes."
             )
         if content and (kind := file_type(content)) and path.suffix not in kind and not path.is_dir():
             raise InputError(f"{path} is {kind}. Name an artifact that `python -m converters` wrote.")
@@ -58,14 +58,17 @@ def run_each(
     batch: int = 1,
     workers: int = 1,
 ) -> Outputs:
-    if images.shape[1:] != (3, *LR_SIZE):
-        raise InputError(f"{path} takes N x 3 x {LR_SIZE[0]} x {LR_SIZE[1]} images, not {images.shape}. Resize them.")
+    (height, width), sr_size = metadata.geometry.input_size, metadata.geometry.sr_size
+    if images.shape[1:] != (3, height, width):
+        raise InputError(f"{path} takes N x 3 x {height} x {width} images, not {images.shape}. Resize them.")
     # A copy in C order: ExecuTorch would read a channels-last buffer as if it were contiguous.
     images = np.array(images, np.float32, order="C")
     batches = [images[start : start + batch] for start in range(0, len(images), batch)]
     with ThreadPoolExecutor(workers) as pool:
         results = list((pool.map if workers > 1 else map)(infer, batches))
-    sr, logits = (np.concatenate(parts).astype(np.float32, copy=False) for parts in zip(*results, strict=True))
-    if sr.shape[1:] != (3, *SR_SIZE) or logits.shape[2] != len(metadata.alphabet) + 1:
+    sr, logits = Outputs.of(
+        *(np.concatenate(parts).astype(np.float32, copy=False) for parts in zip(*results, strict=True))
+    )
+    if sr.shape[1:] != (3, *sr_size) or logits.shape[2] != len(metadata.alphabet) + 1:
         raise DamagedArtifact(path, f"outputs of {sr.shape} and {logits.shape} for {len(metadata.alphabet)} characters")
     return Outputs(sr, logits)

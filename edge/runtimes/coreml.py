@@ -69,13 +69,13 @@ class Artifact:
 
     def _predict(self, image: np.ndarray) -> list[np.ndarray]:
         outputs = self.model.predict({"image": to_picture(image[0])})
-        return [outputs["sr"], outputs["logits"]]
+        return [outputs[name] for name in self.metadata.geometry.output_names]
 
     def _interpret(self, images: np.ndarray) -> list[np.ndarray]:
         # An image input holds 8-bit pixels; the program itself scales them.
         pixels = torch.from_numpy(images[:, self.channels]).clamp(0, 1).mul(255).round()
         outputs = torch.vmap(self.interpreter)({"image": pixels[:, None]})
-        return [outputs[name][:, 0].numpy() for name in ("sr", "logits")]
+        return [outputs[name][:, 0].numpy() for name in self.metadata.geometry.output_names]
 
     def run(self, images: np.ndarray) -> Outputs:
         infer, batch = (self._predict, 1) if ON_APPLE else (self._interpret, 16)

@@ -2,7 +2,10 @@
 
 import gc
 import os
+import re
+import tempfile
 import weakref
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,6 +21,8 @@ with libraries_silenced():
     from executorch.runtime import Runtime
 
     from edge.runtimes.executorch_internals import deserialize_pte_binary, reset_thread_pool, thread_count
+
+ENCLOSING_EVENTS = ("Method::", "Program::", "DELEGATE_CALL", "OPERATOR_CALL")
 
 _loaded: weakref.WeakSet[object] = weakref.WeakSet()
 os.register_at_fork(after_in_child=_loaded.clear)  # the child gets a new pool, and opens its programs again
@@ -70,3 +75,18 @@ class Artifact:
 
     def run(self, images: np.ndarray) -> Outputs:
         return run_each(lambda image: self.forward.execute([torch.from_numpy(image)]), images, self.metadata, self.path)
+
+
+def operator_times_ms(path: Path, images: np.ndarray) -> Iterator[tuple[str, float]]:
+    """Each call of an operator, by the runtime's own profiler. `images` holds a whole input for each run."""
+    from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
+
+    program = Runtime.get().load_program(path, enable_etdump=True)
+    for image in images:
+        program.load_method("forward").execute([torch.from_numpy(image)])
+    with tempfile.TemporaryDirectory() as folder:
+        program.write_etdump_result_to_file(f"{folder}/dump", f"{folder}/debug")
+        runs = deserialize_from_etdump_flatcc(Path(folder, "dump").read_bytes()).run_data
+    for event in (event.profile_event for run in runs for event in run.events if event.profile_event):
+        if not (name := event.delegate_debug_id_str or event.name).startswith(ENCLOSING_EVENTS):
+            yield re.sub(r" #\d+$", "", name), (event.end_time - event.start_time) / 1e6

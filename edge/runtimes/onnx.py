@@ -51,6 +51,6 @@ class Artifact:
 
     def run(self, images: np.ndarray) -> Outputs:
         def infer(image: np.ndarray) -> Sequence[Any]:
-            return self.session.run(["sr", "logits"], {"image": image})
+            return self.session.run(None, {"image": image})
 
         return run_each(infer, images, self.metadata, self.path, workers=self.workers)

@@ -16,7 +16,7 @@ from edge.data.samples import batches_of_windows
 from edge.evaluate.evaluation import average, read_samples
 from edge.models.layers.rirb import reparameterize
 from edge.models.pipeline import Pipeline
-from edge.runtimes.torch import TorchRuntime, metadata_of
+from edge.runtimes.torch import pipeline_runtime
 from edge.train.config import TrainingConfig
 from edge.train.guide.guide import Guide, content_loss, counted_tokens
 from edge.train.losses import class_maps, ctc_loss, guided_losses
@@ -77,7 +77,7 @@ class PipelineObjective(nn.Module):
 
     def validate(self, validation: Validation) -> dict[str, float]:
         """Figures by name. `exact` is the share of labels read exactly, as far as the alphabet and the set allow."""
-        runtime = TorchRuntime(self.network, metadata_of(self.network), self.class_maps.device)
+        runtime = pipeline_runtime(self.network, self.class_maps.device)
         results = {name: read_samples(runtime, part.samples) for name, part in validation.items()}
         exact = {
             name: [

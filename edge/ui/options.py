@@ -6,17 +6,30 @@ from pathlib import Path
 from typing import Any
 
 from edge.checkpoints.source import ModelSource
-from edge.contract import INPUT_RANGES
+from edge.contract import INPUT_RANGES, parse_size, size_text
+from edge.errors import InputError
+
+
+def add_model_options(command: argparse.ArgumentParser) -> None:
+    """The options that say what a model is; `model_source` collects them."""
+    group = command.add_argument_group("your own model")
+    group.add_argument(
+        "--module",
+        metavar="FILE.py:NAME",
+        help="a class or function that gives your nn.Module, also as package.module:NAME. It needs --alphabet, and "
+        "takes the checkpoint's weights",
+    )
+    group.add_argument("--input-size", type=image_size, metavar="WIDTHxHEIGHT", help="its input (default: 64x16)")
+    add_checkpoint_options(command)
 
 
 def add_checkpoint_options(command: argparse.ArgumentParser) -> None:
-    """The options that go with a checkpoint; `model_source` collects them."""
     group = command.add_argument_group("checkpoint options")
     group.add_argument("--recognizer", type=Path, metavar="FILE", help="a CRNN file (default: the checkpoint's own)")
     group.add_argument(
         "--alphabet",
         metavar="CHARS",
-        help="that CRNN's characters without the blank, or a file that has one on each line (default: 0-9a-z)",
+        help="the characters after the blank, or a file that has one on each line (default for that CRNN: 0-9a-z)",
     )
     group.add_argument(
         "--input-range",
@@ -42,7 +55,7 @@ def add_server_options(command: argparse.ArgumentParser) -> None:
     add("--samples", type=positive_int, metavar="N", help="use at most this many of them")
     add("--html", type=Path, metavar="FILE", help="write a self-contained report")
     add_accuracy_floor(command)
-    add_checkpoint_options(command)
+    add_model_options(command)
 
 
 def add_accuracy_floor(command: argparse._ActionsContainer) -> None:
@@ -81,7 +94,15 @@ def counts(text: str) -> list[int]:
 
 
 def model_source(args: argparse.Namespace, checkpoint: Path | None) -> ModelSource:
-    return ModelSource(checkpoint, args.recognizer, args.alphabet, args.input_range, args.align_corners)
+    described = args.recognizer, args.alphabet, args.input_range, args.align_corners
+    return ModelSource(checkpoint, *described, args.module, args.input_size)
+
+
+def image_size(text: str) -> str:
+    try:
+        return size_text(parse_size(text))
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def positive_int(text: str) -> int:

@@ -6,10 +6,12 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import edge
-from converters.quantization.calibration import Ranges
-from converters.quantization.layers import quantize
+from converters.graph.export import export_graph
+from converters.quantization.calibration import calibrate
+from converters.quantization.quantize import quantize
 from converters.targets import target_named
 from edge.data.embedded import embedded_samples
 from edge.data.samples import stack_images
@@ -97,10 +99,11 @@ print(*map(torch.equal, outputs(*sys.argv[1:]), wanted))
 @pytest.mark.skipif(platform.system() != "Linux", reason="it calls the Linux library by its symbol")
 def test_two_calibrations_of_one_model_do_not_mix_in_one_app(tmp_path):
     """Their int8 weights are equal, but not the scales that are packed with them."""
-    target = target_named("executorch")
+    target, graph = target_named("executorch"), export_graph(Sketch(), torch.tensor(IMAGES[:1]))
+    calibrated = calibrate(graph, embedded_samples("calibration")[:4])
     for name, limit in ("a", 1), ("b", 2):
-        model = quantize(Sketch(), Ranges({"conv": (0, 1)}, {"conv": (-limit, limit)}), target.recipe)
-        target.lower(model, metadata_of(tiny_pipeline()), tmp_path / f"{name}.pte")
+        ranges = {node: (limit * low, limit * high) for node, (low, high) in calibrated.items()}
+        target.lower(quantize(graph, ranges, target.recipe), metadata_of(tiny_pipeline()), tmp_path / f"{name}.pte")
     done = python("-c", TWO_MODELS, tmp_path / "a.pte", tmp_path / "b.pte")
     assert done.stdout == "True True\n", done.stderr
 
@@ -116,14 +119,16 @@ def test_the_converter_never_writes_the_fault_even_with_no_compiler(tmp_path, mo
 
     monkeypatch.setenv("PATH", "nowhere")
     if slip == "constants left named":
-        monkeypatch.setattr(executorch, "adapt_to_weight_cache", lambda file: None)
+        monkeypatch.setattr(executorch, "adapt_to_weight_cache", lambda file, delegates: None)
     else:
         serialize = executorch.serialize_pte_binary
         monkeypatch.setattr(
             executorch, "serialize_pte_binary", lambda file, **_: serialize(file, extract_delegate_segments=True)
         )
     with pytest.raises(CheckFailed, match="freed memory"):
-        executorch.lower(Sketch(), metadata_of(tiny_pipeline()), tmp_path / "m.pte")
+        executorch.lower(
+            export_graph(Sketch(), torch.tensor(IMAGES[:1])), metadata_of(tiny_pipeline()), tmp_path / "m.pte"
+        )
     assert not list(tmp_path.rglob("*.pte"))
 
 

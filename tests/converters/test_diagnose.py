@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import pytest
-from torch import nn
 
 from converters.diagnose.diagnosis import diagnose
+from converters.graph.nodes import CONV
 from converters.job import Job
+from converters.rewrites import apply_rewrites
+from converters.rewrites.reparameterization import Kernel
 from converters.targets import target_named
 from edge.checkpoints.source import ModelSource
 
@@ -15,16 +17,17 @@ from edge.checkpoints.source import ModelSource
 def test_diagnosis_names_the_step_that_brings_the_error_in(tiny_checkpoint, monkeypatch, untrained, culprit):
     job, target = Job(ModelSource(tiny_checkpoint)), target_named("onnx")
 
-    def spoil(model):
-        model.sr.stem[0].weight.data *= 1.5
-        return model
+    def spoil(graph):
+        conv = next(graph.calls(CONV))
+        conv.update_arg(1, 1.5 * conv.args[1])
 
     if culprit == "fusion":
-        monkeypatch.setattr("edge.models.layers.rirb.RIRB.fuse", lambda block: nn.Conv2d(16, 16, 3, padding=1))
+        monkeypatch.setattr("converters.rewrites.reparameterization.MAX_RELATIVE_ERROR", 1e9)
+        monkeypatch.setattr(Kernel, "plus", lambda self, other, sign: max(self, other, key=lambda k: k.weight.numel()))
     elif culprit == "rewrite":
         target = replace(target, rewrites=[*target.rewrites, spoil])
     elif culprit == "runtime":
         lower = target.lower
-        target = replace(target, lower=lambda form, *rest: lower(spoil(form), *rest))
+        target = replace(target, lower=lambda graph, *rest: lower(apply_rewrites(graph, [spoil]), *rest))
     diagnosis = diagnose(job, target, "fp32", None)
     assert (diagnosis.culprit and diagnosis.culprit.kind) == culprit

@@ -10,24 +10,20 @@ import torch
 
 import edge
 from converters.command import PRECISIONS
-from converters.conversion import convert
+from converters.conversion import convert_job
 from converters.job import Job
-from converters.quantization.calibration import Ranges
-from converters.quantization.layers import quantizable, quantize
+from converters.quantization.quantize import layers_of, quantize
 from converters.rewrites import apply_rewrites
 from converters.targets import target_named
-from converters.targets.executorch.internals import XNNPACK_OPERATORS
 from edge.checkpoints.source import ModelSource
 from edge.data.embedded import embedded_samples
 from edge.data.samples import stack_images
-from edge.errors import CheckFailed
 from edge.parity.check import check_file
 from edge.runtimes import open_model
 from edge.runtimes.coreml import read_package
 from edge.runtimes.executorch_internals import XNNHeader, deserialize_pte_binary
-from edge.runtimes.torch import metadata_of
 from tests.runner import run_on_runner
-from tests.tiny import VARIANTS, Sketch, extreme_images, sharpen_attention, tiny_pipeline
+from tests.tiny import VARIANTS, extreme_images, sharpen_attention, tiny_pipeline
 
 
 def test_the_pte_is_all_xnnpack_with_int8_weights(bundled):
@@ -75,7 +71,7 @@ def test_the_package_suits_vision_and_the_neural_engine(bundled):
 
 def test_fp16_has_room_on_extreme_images_with_sharpened_attention(tmp_path, untrained):
     edge.save(sharpen_attention(edge.load()), tmp_path / "sharp.pth")
-    convert(
+    convert_job(
         Job(ModelSource(tmp_path / "sharp.pth")), target_named("coreml"), "fp16", tmp_path / "m.mlpackage", verify=False
     )
     interpreter, peaks = open_model(tmp_path / "m.mlpackage").interpreter, []
@@ -121,20 +117,14 @@ def test_every_architecture_converts_and_passes_parity(command, needs, tmp_path,
 @pytest.mark.parametrize("first", [0, 1])
 def test_any_mix_of_int8_and_float_layers_lowers_faithfully(tiny_checkpoint, tmp_path, untrained, name, first):
     job, target = Job(ModelSource(tiny_checkpoint)), target_named(name)
-    form = apply_rewrites(job.model, target.rewrites)
-    mixed = quantize(form, job.ranges(form, target), target.recipe, list(quantizable(form))[first::2])
+    form = apply_rewrites(job.graph, target.rewrites)
+    mixed = quantize(form, job.ranges(form, target), target.recipe, list(layers_of(form))[first::2])
     target.lower(mixed, job.metadata(target, "int8"), path := tmp_path / f"m{target.suffix}")
     assert check_file(path, lambda *_: job.reference).verdict.passed
 
 
-def test_a_product_that_is_left_outside_xnnpack_stops_the_conversion(tmp_path, monkeypatch):
-    monkeypatch.delitem(XNNPACK_OPERATORS, "aten.bmm.default")
-    with pytest.raises(CheckFailed, match="aten::bmm was left outside XNNPACK"):
-        target_named("executorch").lower(Sketch(), metadata_of(tiny_pipeline()), tmp_path / "m.pte")
-
-
 def test_simulation_sees_the_rounding_of_onnxs_recurrent_weights(tiny_checkpoint):
     job, target = Job(ModelSource(tiny_checkpoint)), target_named("onnx")
-    model, image = apply_rewrites(job.model, target.rewrites), torch.rand(1, 3, 16, 64)
-    rounded = quantize(model, Ranges(), target.recipe, quantizable(model).keys() - {"recognizer.rnn.0.rnn"})
-    assert 0 < (rounded(image)[1] - model(image)[1]).abs().max() < 0.01
+    graph, image = apply_rewrites(job.graph, target.rewrites), torch.rand(1, 3, 16, 64)
+    rounded = quantize(graph, {}, target.recipe, layers_of(graph).keys() - {"recognizer.rnn.0.rnn"})
+    assert 0 < (rounded.to_module()(image)[1] - graph.to_module()(image)[1]).abs().max() < 0.01

@@ -11,51 +11,47 @@ from torch import nn
 import edge
 from converters.command import PRECISIONS
 from converters.job import Job
-from converters.quantization.calibration import Ranges, calibrate
-from converters.quantization.layers import Int8Layer, quantize
+from converters.quantization.calibration import calibrate
+from converters.quantization.operators import DEQUANTIZE_WEIGHT
+from converters.quantization.quantize import layers_of, quantize
 from converters.rewrites import apply_rewrites
 from converters.targets import target_named
 from edge.checkpoints.source import ModelSource
 from tests.tiny import tiny_pipeline
 
 
-class Scale(nn.Module):
-    def __init__(self, factor):
-        super().__init__()
-        self.factor = nn.Buffer(torch.full((1, 3, 1, 1), factor))
-
-    def forward(self, image):
-        return image * self.factor
+def overflow(x, factor):
+    """Harmless in exact arithmetic."""
+    for step in factor, factor, 1 / factor, 1 / factor:
+        x = nn.functional.leaky_relu(x * torch.full((1, 3, 1, 1), step), 0.999)
+    return x
 
 
 def broken(fault, job, target, precision):
-    """A deployed form and its metadata, with one fault that a converter could bring in."""
-    form, metadata = apply_rewrites(job.model, target.rewrites), job.metadata(target, precision)
+    """A deployed graph and its metadata, with one fault that a converter could bring in."""
+    graph, metadata = apply_rewrites(job.graph, target.rewrites), job.metadata(target, precision)
+    layers = layers_of(graph)
+    first, middle = layers["sr.conv1"], layers["recognizer.cnn.conv3"]
     if fault == "swapped channels":
-        form.sr.conv1.weight.copy_(form.sr.conv1.weight.flip(1))
+        first.update_arg(1, first.args[1].flip(1))
     elif fault == "input scale":
-        form.sr.conv1.weight.mul_(255 / 128)
+        first.update_arg(1, first.args[1] * 255 / 128)
     elif fault == "zeroed weights":
-        form.recognizer.cnn.conv3.weight.zero_()
+        middle.update_arg(1, middle.args[1] * 0)
     elif fault == "shifted alphabet":
         metadata = replace(metadata, alphabet=metadata.alphabet[1:] + metadata.alphabet[0])
     if precision == "int8":
-        ranges = calibrate(form, job.calibration)
-        if fault == "bad calibration":
-            ranges = Ranges(
-                *({name: (low / 4, high / 4) for name, (low, high) in spans.items()} for spans in vars(ranges).values())
-            )
-        form = quantize(form, ranges, target.recipe)
-        if fault == "bad calibration" and target.recipe.weights_only:  # the weights' ranges are all that it has
-            for layer in (module for module in form.modules() if isinstance(module, Int8Layer)):
-                layer.quantized_weight.clamp_(-32, 32)
-    if fault == "overflow":  # harmless in exact arithmetic; the runtimes without fp16 overflow their float32
-        factor = 1e3 if precision == "fp16" else 1e25
-        form.sr = nn.Sequential(
-            form.sr,
-            *(step for f in (factor, factor, 1 / factor, 1 / factor) for step in (Scale(f), nn.LeakyReLU(0.999))),
+        shrinking = 4 if fault == "bad calibration" else 1
+        ranges = calibrate(graph, job.calibration).items()
+        graph = quantize(
+            graph, {name: (low / shrinking, high / shrinking) for name, (low, high) in ranges}, target.recipe
         )
-    return form, metadata
+        if fault == "bad calibration" and target.recipe.weights_only:  # the weights' ranges are all that it has
+            for weight in graph.calls(DEQUANTIZE_WEIGHT):
+                weight.update_arg(0, weight.args[0].clamp(-32, 32))
+    if fault == "overflow":  # the runtimes without fp16 overflow their float32
+        graph.append(graph.outputs[0], overflow, 1e3 if precision == "fp16" else 1e25)
+    return graph, metadata
 
 
 @pytest.mark.parametrize("name", PRECISIONS)

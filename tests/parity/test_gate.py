@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge import ctc, metrics
-from edge.contract import ALPHANUMERIC, PRINTABLE, Outputs
+from edge.contract import ALPHANUMERIC, OUR_GEOMETRY, PRINTABLE, Outputs
 from edge.data.samples import stack_images
 from edge.outputs import reference_path
 from edge.parity.comparison import is_sure
@@ -66,7 +66,7 @@ def test_a_wrong_scale_that_changes_no_text_fails_the_logit_error_alone(real):
 
 
 def sure_samples(server):
-    return np.array([is_sure(logits[None]) for logits in server.logits])
+    return np.array([is_sure(logits[None], OUR_GEOMETRY) for logits in server.logits])
 
 
 def with_stray_stop(logits, samples):

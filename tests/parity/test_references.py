@@ -29,7 +29,7 @@ def test_a_reference_is_recorded_without_the_mobile_toolchain_and_needs_no_check
     assert (provenance.pipeline_hash, provenance.versions["torch"]) == (edge.load().fingerprint(), torch.__version__)
     result = command("edge.parity", bundled[".onnx"], "--reference", "server.npz")
     assert result.status == 0
-    assert f"40 samples (from crops), against {provenance.device}" in result.out
+    assert f"40 samples (from crops), against our implementation of ESTISR + CRNN, in {provenance.device}" in result.out
 
 
 def test_lines_are_recorded_in_windows_and_judged_whole(command, bundled, tmp_path):

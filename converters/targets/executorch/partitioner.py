@@ -8,7 +8,8 @@ import operator
 from typing import Any
 
 import torch
-from executorch.backends.xnnpack.utils.quant_utils import is_dequant, is_quant, tag_as_implicit_q_dq
+from executorch.backends.xnnpack.partition.config import ALL_PARTITIONER_CONFIGS
+from executorch.backends.xnnpack.utils.quant_utils import is_dequant, is_qparam, is_quant, tag_as_implicit_q_dq
 from executorch.exir import to_edge
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from executorch.exir.backend.utils import tag_constant_data
@@ -16,14 +17,16 @@ from executorch.exir.passes.constant_prop_pass import constant_prop_pass
 from torch.export import ExportedProgram
 from torch.fx import Node
 
-from converters.quantization.int8_graph import insert_after, stay_in_int8
+from converters.graph.nodes import aten
 from converters.targets.executorch.internals import EDGE_OPERATORS, XNNPACK_OPERATORS, compile_config
 
 BACKEND = "XnnpackBackend"
-KEPT_WHOLE = (torch.ops.aten.linear.default, torch.ops.aten.elu.default, torch.ops.aten.max_pool2d.default)
+MAX_AXES = 6
+STOCK_CONDITIONS = {config.target_name: config() for config in ALL_PARTITIONER_CONFIGS}
+KEPT_WHOLE = (aten.linear.default, aten.elu.default, aten.hardswish.default, aten.max_pool2d.default)
+WITH_WEIGHTS = {EDGE_OPERATORS.convolution.default, EDGE_OPERATORS.linear.default}
 ON_INT8 = {
-    EDGE_OPERATORS.convolution.default,
-    EDGE_OPERATORS.linear.default,
+    *WITH_WEIGHTS,
     EDGE_OPERATORS.max_pool2d.default,
     EDGE_OPERATORS.permute_copy.default,
     EDGE_OPERATORS.view_copy.default,
@@ -32,41 +35,41 @@ ON_INT8 = {
 }
 
 
-def means_as_pools(program: ExportedProgram) -> ExportedProgram:
-    """The one mean that XNNPACK takes is a global average pool, so each row becomes a channel of one image."""
-    aten = torch.ops.aten
-    for mean in program.graph.find_nodes(op="call_function", target=aten.mean.dim):
-        rows, shape = mean.args[0], list(mean.meta["val"].shape)
-        assert mean.args[1] == [-1], "only means of rows are expected"
-        with program.graph.inserting_before(mean):
-            images = program.graph.call_function(aten.reshape.default, (rows, [1, -1, 1, rows.meta["val"].shape[-1]]))
-        images.meta = mean.meta | {"val": rows.meta["val"].reshape(images.args[1])}
-        mean.args = (images, [2, 3], True)
-        insert_after(mean, (aten.reshape.default, (shape,)))
-    program.graph_module.recompile()
-    return program
-
-
 def mark_int8_operators(program: ExportedProgram) -> None:
     """Tell the serializer which quantize and dequantize nodes only describe an int8 operator's tensors."""
     for node in program.graph.nodes:
         # The input and the weight, if there is one; a bias stays float.
-        if node.target not in ON_INT8 or not all(map(is_dequant, node.all_input_nodes[:2])):
+        if (
+            node.target not in ON_INT8
+            or not all(map(is_dequant, node.all_input_nodes[:2]))
+            or not is_supported(node, program)
+        ):
             continue
-        has_weights = len(node.all_input_nodes) > 1
         end = next(iter(node.users))
-        if has_weights and end.target == EDGE_OPERATORS.relu.default:
-            end = next(iter(end.users))
         is_dynamic = isinstance(node.args[0].args[1], Node)
         if is_dynamic or (len(node.users) == 1 and is_quant(end)):
             for described in [*filter(is_dequant, node.all_input_nodes), *([] if is_dynamic else [end])]:
                 tag_as_implicit_q_dq(described)
 
 
-def is_supported(node: Node) -> bool:
+def is_supported(node: Node, program: ExportedProgram) -> bool:
+    """The stock partitioner's own conditions decide, but for the operators that it leaves out needlessly."""
     if node.target is operator.getitem:
-        return is_supported(node.all_input_nodes[0])
-    return getattr(node.target, "__name__", "") in XNNPACK_OPERATORS
+        return is_supported(node.all_input_nodes[0], program)
+    if is_quant(node) or is_dequant(node) or is_qparam(node):
+        return True
+    if (name := getattr(node.target, "__name__", "")) not in XNNPACK_OPERATORS:
+        return False
+    if not all(part.meta["val"].ndim <= MAX_AXES for part in node.all_input_nodes):
+        return False
+    if node.target == EDGE_OPERATORS.elu.default:
+        return all(setting == 1 for setting in node.args[2:])
+    if node.target == EDGE_OPERATORS.slice_copy.Tensor:
+        return node.meta["val"].dtype == torch.float32 and node.args[4:] in ((), (1,))
+    if node.target in WITH_WEIGHTS and is_dequant(node.all_input_nodes[1]):
+        return True
+    stock = STOCK_CONDITIONS.get(name.removeprefix("aten."))
+    return stock is not None and stock.check_constraints(node, program)
 
 
 class ContiguousPartitioner(Partitioner):
@@ -76,9 +79,9 @@ class ContiguousPartitioner(Partitioner):
         mark_int8_operators(program)
         tags, run = {}, 0
         for node in program.graph.nodes:
-            if node.target == EDGE_OPERATORS.elu.default:
+            if node.target == EDGE_OPERATORS.elu.default and len(node.args) == 1:
                 node.args = (node.args[0], 1.0)  # the serializer does not know alpha's default
-            if node.op == "call_function" and is_supported(node):
+            if node.op == "call_function" and is_supported(node, program):
                 node.meta["delegation_tag"] = f"run{run}"
                 tags[f"run{run}"] = DelegationSpec(BACKEND, [])
             elif node.op == "call_function":
@@ -89,6 +92,6 @@ class ContiguousPartitioner(Partitioner):
 
 def lower_to_xnnpack(program: ExportedProgram, constant_methods: dict[str, str] | None = None) -> Any:
     """The edge program, with all that XNNPACK can run inside it."""
-    edge = to_edge(means_as_pools(stay_in_int8(program)), constant_methods, compile_config(KEPT_WHOLE))
+    edge = to_edge(program, constant_methods, compile_config(KEPT_WHOLE))
     constant_prop_pass(edge.exported_program())
     return edge.to_backend(ContiguousPartitioner())

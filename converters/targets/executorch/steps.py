@@ -1,6 +1,5 @@
 """Lower each recurrent step once, and call that one delegate at every step."""
 
-import copy
 from typing import Any
 
 import torch
@@ -8,7 +7,8 @@ from executorch.exir.lowered_backend_module import LoweredBackendModule, get_low
 from executorch.exir.schema import BackendDelegateInlineData, DelegateCall
 from torch import Tensor, nn
 
-from converters.rewrites.recurrence import Step
+from converters.graph.graph import Graph
+from converters.rewrites.recurrence import Loop
 from converters.targets.executorch.partitioner import BACKEND, lower_to_xnnpack
 
 
@@ -26,15 +26,16 @@ class Zeros(nn.Module):
 class LoweredStep(nn.Module):
     """A recurrent step as one call of a delegate, which orders its inputs and outputs in its own way."""
 
-    def __init__(self, step: Step, example: tuple[Tensor, ...]) -> None:
+    def __init__(self, step: nn.Module, example: tuple[Tensor, ...]) -> None:
         super().__init__()
-        example = tuple(torch.zeros(tensor.shape) for tensor in example)
         program = lower_to_xnnpack(torch.export.export(step, example)).exported_program()
         [lowered] = get_lowered_backend_modules(program.graph_module)
         [call] = program.graph.find_nodes(op="call_function", target=torch.ops.higher_order.executorch_call_delegate)
         self.inputs = [program.graph_signature.user_inputs.index(node.name) for node in call.args[1:]]
         self.outputs = [node.args[1] for node in program.graph.output_node().args[0]]
-        shapes = torch.export.export(Zeros([example[-1].shape] * step.states), tuple(example[i] for i in self.inputs))
+        shapes = torch.export.export(
+            Zeros([example[-1].shape] * len(self.outputs)), tuple(example[i] for i in self.inputs)
+        )
         self.delegate = LoweredBackendModule(
             shapes, BACKEND, lowered.processed_bytes, [], lowered.named_data_store_output
         )
@@ -44,18 +45,11 @@ class LoweredStep(nn.Module):
         return tuple(results[index] for index in self.outputs)
 
 
-def with_lowered_steps(model: nn.Module, example: Tensor) -> nn.Module:
+def lower_steps(graph: Graph) -> None:
     """Lower each recurrent step once, as a delegate of its own, where unrolling would lower it hundreds of times."""
-    model = copy.deepcopy(model)
-    steps = {name: module for name, module in model.named_modules() if isinstance(module, Step)}
-    inputs: dict[nn.Module, tuple[Tensor, ...]] = {}
-    hooks = [step.register_forward_pre_hook(inputs.__setitem__) for step in steps.values()]
-    model(example)
-    for hook in hooks:
-        hook.remove()
-    for name, step in steps.items():
-        model.set_submodule(name, LoweredStep(step, inputs[step]))
-    return model
+    for node in graph.nodes:
+        if isinstance(loop := node.target, Loop):
+            loop.step = LoweredStep(loop.step, loop.examples)
 
 
 def share_delegates(program: Any, plan: Any) -> None:

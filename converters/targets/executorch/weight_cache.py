@@ -14,16 +14,15 @@ from typing import Any
 from edge.runtimes.xnnpack import Delegate
 
 
-def adapt_to_weight_cache(file: Any) -> None:
-    """Change a deserialized .pte in place. Serialize it with `extract_delegate_segments=False`."""
+def adapt_to_weight_cache(file: Any, delegates: list[Delegate]) -> None:
+    """Change a deserialized .pte and its delegates in place. Serialize it with `extract_delegate_segments=False`."""
     by_name, renamed = file.named_data.pte_data, {}
-    for stored in file.program.backend_delegate_data:
-        delegate, graph_hash = Delegate.from_bytes(stored.data), hashlib.sha256(stored.data).hexdigest()[:32]
+    for stored, delegate in zip(file.program.backend_delegate_data, delegates, strict=True):
+        graph_hash = hashlib.sha256(stored.data).hexdigest()[:32]
         for entry in delegate.unpacked_constants():
             delegate.embed(entry, bytes(file.named_data.buffers[by_name[entry["named_key"]].buffer_index]))
         for index, entry in enumerate(delegate.graph["constant_data"]):
             if name := entry.get("named_key"):
                 entry["named_key"] = f"{graph_hash}-{index}"
                 renamed[entry["named_key"]] = by_name[name]
-        stored.data = delegate.to_bytes()
     file.named_data.pte_data = renamed

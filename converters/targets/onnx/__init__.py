@@ -5,33 +5,33 @@ from pathlib import Path
 
 import onnx
 import torch
-from torch import nn
 
+from converters.graph.graph import Graph
+from converters.graph.nodes import aten
 from converters.quantization.int8_graph import stay_in_int8
-from converters.quantization.layers import Recipe
+from converters.quantization.quantize import Recipe
+from converters.rewrites import apply_rewrites
 from converters.rewrites.activations import elu_by_exp
-from converters.rewrites.attention import flatten_attention
 from converters.rewrites.norms import norms_on_rows
-from converters.targets import COMMON_REWRITES, Lowering, Target
-from converters.targets.onnx.integer_operators import with_integer_operators
-from edge.contract import LR_SIZE, Metadata
+from converters.targets import Lowering, Target, rewrites_with
+from converters.targets.onnx.integer_operators import use_integer_operators
+from edge.contract import Metadata
 from edge.outputs import SIGNATURE
 from edge.runtimes.checksum import BLANK_CHECKSUM, with_checksum
 
 OPSET, IR_VERSION = 18, 8  # what ONNX Runtime 1.14 brought; the exporter would claim a newer IR than the graph needs
 
 
-def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
-    if metadata.precision == "int8":
-        model = with_integer_operators(model)
-    program = stay_in_int8(torch.export.export(model, (torch.zeros(1, 3, *LR_SIZE),)))
+def lower(graph: Graph, metadata: Metadata, path: Path) -> Lowering:
+    program = apply_rewrites(graph, [stay_in_int8, use_integer_operators]).export()
+    outputs = metadata.geometry.output_names
     exported = torch.onnx.export(
-        program, input_names=["image"], output_names=["sr", "logits"], opset_version=OPSET, verbose=False
+        program, input_names=["image"], output_names=outputs, opset_version=OPSET, verbose=False
     )
     assert exported
     proto = exported.model_proto
-    graph = proto.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    body = proto.graph
+    for part in (body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer):
         part.ClearField("metadata_props")  # stack traces, with this machine's paths in them
     proto.ir_version, proto.producer_name, proto.producer_version = IR_VERSION, SIGNATURE, ""
     onnx.helper.set_model_props(proto, asdict(metadata) | {"checksum": BLANK_CHECKSUM})
@@ -42,9 +42,11 @@ def lower(model: nn.Module, metadata: Metadata, path: Path) -> Lowering:
 
 TARGET = Target(
     name="onnx",
-    rewrites=[*COMMON_REWRITES, flatten_attention, elu_by_exp, norms_on_rows],
+    rewrites=rewrites_with(elu_by_exp, norms_on_rows),
     # Without VNNI, x86 adds two 8-bit products in 16 bits. With 7-bit weights that cannot saturate.
-    recipe=Recipe(weight_limit=64, activation_type=torch.uint8, activations=(nn.LeakyReLU,), float_linear_outputs=True),
+    recipe=Recipe(
+        weight_limit=64, activation_type=torch.uint8, activations=(aten.leaky_relu.default,), float_linear_outputs=True
+    ),
     lower=lower,
     packages=("onnx", "onnxruntime"),
 )

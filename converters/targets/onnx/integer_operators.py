@@ -4,90 +4,83 @@ It is meant to find them behind any quantize and dequantize nodes, but with a fl
 does not, and then dequantizes the weights at every run.
 """
 
+from typing import Any
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.fx import Node
 from torch.onnx.ops import symbolic
 
-from converters.quantization.layers import FakeQuantize, Int8Layer
-from edge.models.replace import replace_modules
+from converters.graph.graph import Graph
+from converters.graph.nodes import CONV, LINEAR, RECURRENCES, arguments, is_call, only_user, shape, source, weights_of
+from converters.quantization.operators import DEQUANTIZE, DEQUANTIZE_WEIGHT, QUANTIZE
 
 
-def _constants(quantizer: FakeQuantize) -> tuple[nn.Buffer, nn.Buffer]:
-    return nn.Buffer(torch.tensor(quantizer.scale)), nn.Buffer(torch.tensor(quantizer.zero_point, dtype=torch.uint8))
+def _dequantized(values: Tensor, *parameters: Tensor) -> Tensor:
+    return symbolic("DequantizeLinear", (values, *parameters), {"axis": 0}, dtype=torch.float32, shape=values.shape)
 
 
-class IntegerLayer(nn.Module):
-    def __init__(self, layer: Int8Layer) -> None:
-        super().__init__()
-        assert isinstance(layer.before, FakeQuantize) and layer.bias is not None
-        self.before, self.after, self.padding = layer.before, layer.after, layer.padding
-        self.quantized_weight, self.scales, self.zeros = map(
-            nn.Buffer, (layer.quantized_weight, layer.scales, layer.zero_points)
-        )
-        self.bias_scales = nn.Buffer(layer.scales * layer.before.scale)
-        self.bias = nn.Buffer((layer.bias / self.bias_scales).round().int())
+def gemm(rows: Tensor, weight: list[Tensor], bias: list[Tensor]) -> Tensor:
+    """Of three dequantized inputs, which becomes one integer product with the scale and bias applied."""
+    inputs = rows, _dequantized(*weight), _dequantized(*bias)
+    return symbolic("Gemm", inputs, {"transB": 1}, dtype=torch.float32, shape=(len(rows), len(weight[0])))
 
 
-def _dequantized(quantized_weight: Tensor, *parameters: Tensor) -> Tensor:
-    return symbolic(
-        "DequantizeLinear",
-        (quantized_weight, *parameters),
-        {"axis": 0},
-        dtype=torch.float32,
-        shape=quantized_weight.shape,
-    )
+def integer_conv(inputs: list[Tensor], attributes: dict[str, Any], size: list[int]) -> Tensor:
+    return symbolic("QLinearConv", inputs, attributes, dtype=torch.uint8, shape=size)
 
 
-class IntegerLinear(IntegerLayer):
-    """A Gemm of three dequantized inputs, which becomes one integer product with the scale and bias applied."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        rows = self.before.dequantize(self.before.quantize(x).reshape(-1, x.shape[-1]))
-        weight, bias = (
-            _dequantized(self.quantized_weight, self.scales, self.zeros),
-            _dequantized(self.bias, self.bias_scales),
-        )
-        shape = (len(rows), len(weight))
-        product = symbolic("Gemm", (rows, weight, bias), {"transB": 1}, dtype=torch.float32, shape=shape)
-        return self.after(product).reshape(*x.shape[:-1], -1)
+def scaled(values: Tensor, scales: Tensor) -> Tensor:
+    """ONNX Runtime does this once, as it loads the file."""
+    return values.float() * scales
 
 
-class IntegerConv(IntegerLayer):
-    def __init__(self, layer: Int8Layer) -> None:
-        super().__init__(layer)
-        # The first quantizer after the convolution is its output's. A ReLU before that is implied by its range.
-        steps = list(layer.after) if isinstance(layer.after, nn.Sequential) else [layer.after]
-        place, self.quantizer = next(
-            (place, step) for place, step in enumerate(steps) if isinstance(step, FakeQuantize)
-        )
-        self.after = nn.Sequential(*steps[place + 1 :])
-        self.output_scale, self.output_zero = _constants(self.quantizer)
-        self.input_scale, self.input_zero = _constants(self.before)
-
-    def forward(self, x: Tensor) -> Tensor:
-        assert self.padding is not None
-        kernel, pads = self.quantized_weight.shape[2:], list(map(int, self.padding))
-        sizes = [size + 2 * pad - taps + 1 for size, pad, taps in zip(x.shape[2:], pads, kernel, strict=True)]
-        inputs = (
-            self.before.quantize(x),
-            self.input_scale,
-            self.input_zero,
-            self.quantized_weight,
-            self.scales,
-            self.zeros,
-        )
-        output = symbolic(
-            "QLinearConv",
-            (*inputs, self.output_scale, self.output_zero, self.bias),
-            {"pads": pads * 2},
-            dtype=torch.uint8,
-            shape=(len(x), len(self.quantized_weight), *sizes),
-        )
-        return self.after(self.quantizer.dequantize(output))
+def _scale_and_zero_point(node: Node) -> list[Tensor]:
+    return [torch.tensor(node.args[1]), torch.tensor(node.args[2], dtype=torch.uint8)]
 
 
-def with_integer_operators(model: nn.Module) -> nn.Module:
-    """For export only: torch cannot run the result."""
-    return replace_modules(
-        model, Int8Layer, lambda layer: (IntegerLinear if layer.padding is None else IntegerConv)(layer)
-    )
+def _integer_bias(layer: Node) -> list[Tensor]:
+    x, weight, bias, *_ = arguments(layer)
+    scales = weight.args[1] * x.args[1]
+    return [(bias / scales).round().int(), scales]
+
+
+def _replace_linear(graph: Graph, layer: Node) -> None:
+    x, weight, _ = arguments(layer)
+    rows = graph.insert(layer, lambda q: DEQUANTIZE(q.reshape(-1, q.shape[-1]), *x.args[1:]), source(x))
+    example = layer.meta["val"].reshape(shape(rows)[0], -1)
+    product = graph.insert_call(layer, gemm, rows, weight.args[:3], _integer_bias(layer), example=example)
+    if (quantize := only_user(layer)) and quantize.target == QUANTIZE:  # it must follow the Gemm, to become part of it
+        graph.replace(quantize, lambda y: QUANTIZE(y, *quantize.args[1:]).reshape(shape(layer)), product)
+    else:
+        graph.replace(layer, torch.reshape, product, shape(layer))
+
+
+def _replace_convolution(graph: Graph, layer: Node) -> None:
+    x, weight, _, stride, padding, dilation, groups = arguments(layer)
+    [quantize] = layer.users
+    inputs = [
+        source(x),
+        *_scale_and_zero_point(x),
+        *weight.args[:3],
+        *_scale_and_zero_point(quantize),
+        _integer_bias(layer)[0],
+    ]
+    attributes = {"strides": stride, "pads": [*padding, *padding], "dilations": dilation, "group": groups}
+    conv = graph.insert_call(layer, integer_conv, inputs, attributes, list(shape(layer)), example=quantize.meta["val"])
+    graph.redirect(quantize, conv)
+
+
+def use_integer_operators(graph: Graph) -> None:
+    """For export only: torch cannot run the result. ONNX's LSTM and GRU take floats, so only their storage is int8."""
+    for layer in graph.calls(CONV, LINEAR, *RECURRENCES):
+        if not is_call(weights_of(layer)[0], DEQUANTIZE_WEIGHT):
+            continue
+        if layer.target in RECURRENCES:
+            for weight in weights_of(layer):
+                values, scales = weight.args[:2]
+                graph.redirect(
+                    weight, graph.insert_call(weight, scaled, values, scales[:, None], example=weight.meta["val"])
+                )
+        else:
+            (_replace_linear if layer.target == LINEAR else _replace_convolution)(graph, layer)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from edge.contract import LR_SIZE, WINDOW_STRIDE
+from edge.contract import LR_SIZE, OUR_GEOMETRY
 from edge.data.windows import line_width, window_count
 from edge.train.synthesis.degradation import CANVAS, REACH
 from edge.train.synthesis.glyphs import CELL, EM, ORIGIN, Glyphs
@@ -168,7 +168,7 @@ def window_coordinates(framing: Framing) -> tuple[Tensor, Tensor]:
     places = torch.arange(len(owners), device=owners.device) - (framing.windows.cumsum(0) - framing.windows)[owners]
     each = Framing(*(values[owners] for values in framing))
     v, in_window = pixel_centres(CANVAS[0], 2 * CANVAS[1], REACH, owners.device)
-    in_line = WINDOW_STRIDE * places.view(-1, 1, 1, 1) + (in_window + 1) / 2 * LR_SIZE[1]
+    in_line = OUR_GEOMETRY.stride * places.view(-1, 1, 1, 1) + (in_window + 1) / 2 * LR_SIZE[1]
     u = 2 * in_line / line_width(each.windows).view(-1, 1, 1, 1) - 1  # -1 to 1 along the whole crop
 
     y = (v * each.reach_y + each.tilt * u + each.bend * (u * u - 0.5)) / (1 + each.taper * u)

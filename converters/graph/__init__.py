@@ -1,0 +1,1 @@
+"""A model as a graph of operators, which is what rewrites and quantization work on."""
