@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 from torch import fx
-from torchao.quantization.pt2e import MinMaxObserver
+from torchao.quantization.pt2e import HistogramObserver, MinMaxObserver
 
 from converters.graph.graph import Graph
-from converters.graph.nodes import CONV, LINEAR, only_user, source
+from converters.graph.nodes import CONV, LINEAR, RECURRENCES, only_user, source
 from edge.data.samples import Sample, stack_images
 from edge.ui.terminal import track
 
@@ -16,17 +16,38 @@ Range = tuple[float, float]
 Ranges = Mapping[str, Range]  # by node
 
 
+def _after_last_layers(graph: Graph) -> set[fx.Node]:
+    """The nodes that reach an output without passing another layer."""
+    found = {graph.fx.output_node()}
+    for node in reversed(graph.nodes):
+        if any(user in found and user.target not in (CONV, LINEAR, *RECURRENCES) for user in node.users):
+            found.add(node)
+    return found
+
+
 class _Observing(fx.Interpreter):
+    """A histogram gives up rare extremes for finer steps. After an output's last layer, that would show in it."""
+
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph.to_module())
         around = (node for layer in graph.calls(CONV, LINEAR) for node in (source(layer), layer, only_user(layer)))
-        self.observers = {node.name: MinMaxObserver() for node in around if node and node.op != "output"}
+        unclipped = _after_last_layers(graph)
+        self.observers = {
+            node.name: MinMaxObserver() if node in unclipped else HistogramObserver()
+            for node in around
+            if node and isinstance(value := node.meta.get("val"), torch.Tensor) and value.is_floating_point()
+        }
 
     def run_node(self, node: fx.Node) -> Any:
         value = super().run_node(node)
-        if node.name in self.observers and isinstance(value, torch.Tensor):
+        if node.name in self.observers:
             self.observers[node.name](value)
         return value
+
+
+def _range_of(observer: Any) -> Range:
+    scale, zero_point = map(float, observer.calculate_qparams())
+    return -zero_point * scale, (255 - zero_point) * scale
 
 
 @torch.no_grad()
@@ -35,4 +56,4 @@ def calibrate(graph: Graph, samples: list[Sample]) -> Ranges:
     for sample in track(samples, "Calibrating"):
         for window in torch.from_numpy(stack_images([sample])).split(1):
             observing.run(window)
-    return {name: (seen.min_val.item(), seen.max_val.item()) for name, seen in observing.observers.items()}
+    return {name: _range_of(observer) for name, observer in observing.observers.items()}
