@@ -6,6 +6,8 @@
 set -euo pipefail
 data=$1 runs=$2 stage=$3
 shift 3
+# glibc would hand each large tensor back to the kernel, and spend a tenth of the time faulting it in again.
+export GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4294967296:glibc.malloc.hugetlb=1
 
 mkdir -p "$runs"
 python -m pip install --quiet wordfreq
@@ -18,4 +20,4 @@ print(PRINTABLE, ' €£¥°', *filter(str.isalpha, map(chr, range(0xC0, 0x100))
 python -m edge.train --alphabet "$alphabet" --data "$data/textzoom/train2" "$data"/words/{iiit5k,svt,ic15,ic03} \
   --caseless-data "$data/lines/sroie" --loose-data "$data/words/totaltext" \
   --words "$runs/words.txt" --fonts "$data/fonts" --backgrounds "$data/backgrounds" --synthetic 0.7 \
-  --freeze-sr --batch 96 --steps 6000 --lr 6e-4 --validate-every 500 --seed "$stage" --output "$runs/stage-$stage.pth" "$@"
+  --freeze-sr --batch 96 --steps 7000 --lr 6e-4 --validate-every 500 --seed "$stage" --output "$runs/stage-$stage.pth" "$@"
