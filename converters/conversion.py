@@ -1,5 +1,7 @@
 """Model -> export -> rewrite -> quantize -> lower -> verify -> artifact."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from converters.quantization.quantize import quantize
 from converters.quantization.simulation import int8_share
 from converters.rewrites import apply_rewrites
 from converters.targets import Lowering, Target
+from edge.errors import ExitStatus, InputError, explain
 from edge.files import move_into_place, scratch_beside, size_bytes
 from edge.outputs import reference_path
 from edge.parity.check import ParityResult, check_file
@@ -56,6 +59,23 @@ def deployed_graph(job: Job, target: Target, precision: str, verify: bool) -> tu
     return quantize(graph, ranges, target.recipe, float_layers), float_layers
 
 
+@contextmanager
+def _naming_what_the_format_lacks(job: Job, target: Target) -> Iterator[None]:
+    """A user's module may have an operator that the format's own converter refuses, with an error of any type."""
+    try:
+        yield
+    except Exception as error:
+        if not job.source.module or explain(error)[1] != ExitStatus.INTERNAL_ERROR:
+            raise
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise InputError(
+            f"{target.packages[0]} cannot lower the module ({' '.join(str(cause).split())[:300]}). Write that "
+            "operator in simpler ones, or choose another format."
+        ) from error
+
+
 def convert_job(job: Job, target: Target, precision: str, output: Path, verify: bool = True) -> Conversion:
     """Write the artifact and its reference. Unless it passes parity, what was at `output` stays."""
     metadata = job.metadata(target, precision)
@@ -68,7 +88,8 @@ def convert_job(job: Job, target: Target, precision: str, output: Path, verify: 
     graph, float_layers = deployed_graph(job, target, precision, verify)
     with scratch_beside(output) as scratch:
         draft, parity = scratch / output.name, None
-        lowering = target.lower(graph, replace(metadata, float_layers=" ".join(float_layers)), draft)
+        with _naming_what_the_format_lacks(job, target):
+            lowering = target.lower(graph, replace(metadata, float_layers=" ".join(float_layers)), draft)
         if verify:
             parity = replace(check_file(draft, lambda *_: job.reference, job.min_accuracy), artifact=output)
         if parity and parity.verdict.outcome == "inconclusive":

@@ -9,6 +9,7 @@ import coremltools as ct
 import numpy as np
 
 from converters.graph.graph import Graph
+from converters.graph.nodes import aten
 from converters.quantization.quantize import Recipe
 from converters.rewrites.activations import prelu_by_clamps
 from converters.rewrites.recurrence import LoopOnShortAxes, unroll_recurrences
@@ -37,9 +38,16 @@ def half_precision() -> Any:
     return ct.transform.FP16ComputePrecision(lambda operation: operation.name not in exact(operation.enclosing_block))
 
 
+def general_grid_samplers(graph: Graph) -> None:
+    """coremltools knows the sampler only under its name for any number of axes."""
+    for node in graph.calls(aten.grid_sampler_2d.default):
+        node.target = aten.grid_sampler.default
+
+
 def lower(graph: Graph, metadata: Metadata, path: Path) -> Lowering:
     # Unrolled, because the Neural Engine runs no LSTM or GRU operator, and Core ML's GRU is not torch's.
     unroll_recurrences(graph := graph.copy(), LoopOnShortAxes)
+    general_grid_samplers(graph)
     [example] = graph.examples()
     package = ct.convert(
         graph.export().run_decompositions({}),

@@ -77,6 +77,10 @@ class Artifact:
         return run_each(lambda image: self.forward.execute([torch.from_numpy(image)]), images, self.metadata, self.path)
 
 
+def operators_with_kernels() -> set[str]:
+    return {name.partition(".")[0] for name in Runtime.get().operator_registry.operator_names}
+
+
 def operator_times_ms(path: Path, images: np.ndarray) -> Iterator[tuple[str, float]]:
     """Each call of an operator, by the runtime's own profiler. `images` holds a whole input for each run."""
     from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc

@@ -161,3 +161,10 @@ def test_what_no_rewrite_knows_goes_to_the_stock_lowering_and_is_named_with_its_
     conversion = converters.convert(model, "m.pte", alphabet="0123456789", input_size="96x32", precision="fp32")
     assert conversion.lowering.portable_operators == ["aten::cumsum", "aten::_log_softmax"]
     assert re.search(r"portable kernels: .*cumsum\S* \d\.\d+ ms", conversion.summary())
+
+
+@pytest.mark.parametrize("suffix", [".pte", ".onnx", ".mlpackage"])
+def test_an_operator_that_a_format_lacks_is_named(tmp_path, untrained, suffix):
+    model = Layer(lambda x: torch.digamma(1 + x.mean(2).transpose(1, 2)))
+    with pytest.raises(InputError, match=r"cannot lower the module .*digamma"):
+        converters.convert(model, tmp_path / f"m{suffix}", alphabet="ab", precision="fp32")

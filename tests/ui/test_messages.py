@@ -70,7 +70,7 @@ def test_a_whole_file_is_never_called_damaged(command, crops, tmp_path, name):
 def test_the_advice_for_a_pickled_module_helps_and_safetensors_load(tmp_path):
     sr = tiny_pipeline("srcnn").sr
     torch.save(torch.nn.Sequential(*sr), tmp_path / "m.pth")
-    with pytest.raises(InputError, match=r"state_dict\(\), path\). That helps for a .*SRCNN"):
+    with pytest.raises(InputError, match=r"state_dict\(\), path\). .*--module"):
         edge.load(tmp_path / "m.pth")
     torch.save(sr.state_dict(), tmp_path / "m.pth")
     save_file(sr.state_dict(), tmp_path / "m.safetensors")

@@ -27,7 +27,7 @@ from converters.targets.executorch.weight_cache import adapt_to_weight_cache
 from edge.contract import Metadata
 from edge.errors import CheckFailed
 from edge.runtimes.checksum import BLANK_CHECKSUM, with_checksum
-from edge.runtimes.executorch import operator_times_ms
+from edge.runtimes.executorch import operator_times_ms, operators_with_kernels
 from edge.runtimes.executorch_internals import deserialize_pte_binary, serialize_pte_binary
 from edge.runtimes.xnnpack import Delegate, constants_freed_in_apps
 
@@ -59,6 +59,8 @@ def lower(graph: Graph, metadata: Metadata, path: Path) -> Lowering:
     [plan] = [plan for plan in file.program.execution_plan if plan.name == "forward"]
     share_delegates(file.program, plan)
     portable = [operator.name for operator in plan.operators]
+    if missing := set(portable) - operators_with_kernels():
+        raise NotImplementedError(f"it has no kernel for {', '.join(sorted(missing))}")
     delegates = [Delegate.from_bytes(stored.data) for stored in file.program.backend_delegate_data]
     if file.named_data:
         adapt_to_weight_cache(file, delegates)
