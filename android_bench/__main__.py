@@ -1,21 +1,26 @@
-"""Latency, peak memory and parity of .pte files on an attached device.
+"""Latency, peak memory and parity of .pte and .onnx files on an attached device.
 
-example:
-  python -m android_bench artifacts/mobile-int8.pte --threads 1 2 4 --html phone.html
+examples:
+  python -m android_bench artifacts/mobile-int8.pte artifacts/mobile-int8.onnx --threads 1 2 4 --html phone.html
+  python -m android_bench other-ocr.onnx --input-size 192x48   # a file that we did not write
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from edge.errors import InputError
 from edge.ui import cli, options
 
 DEFAULT_SAMPLES, MAX_SAMPLES = 256, 1000
+SUFFIXES = (".pte", ".onnx")
 
 
 def main(args: argparse.Namespace) -> object:
     from android_bench.adb import connect
-    from android_bench.benchmark import BenchmarkCase, Outcome, Settings, benchmark_device
+    from android_bench.benchmark import Outcome, Settings, benchmark_device
+    from android_bench.cases import BenchmarkCase
+    from edge.bench.foreign import is_foreign
     from edge.bench.regression import find_regressions, read_baseline
     from edge.bench.results import Benchmark
     from edge.bench.views import present
@@ -23,10 +28,10 @@ def main(args: argparse.Namespace) -> object:
     from edge.parity.finder import ReferenceFinder
     from edge.runtimes import find_artifacts, read_metadata
 
-    artifacts = find_artifacts(args.artifacts, [".pte"])
-    if others := [path for path in artifacts if path.suffix.lower() != ".pte"]:
+    artifacts = find_artifacts(args.artifacts, SUFFIXES if args.artifacts else [".pte"])
+    if others := [path for path in artifacts if path.suffix.lower() not in SUFFIXES]:
         raise InputError(
-            f"{others[0]} is not a .pte, the one format that the runner takes. `python -m edge.bench` times others on "
+            f"{others[0]} is not a .pte or a .onnx, which the runner takes. `python -m edge.bench` times others on "
             "this machine, and docs/devices.md gives the Xcode route for an iPhone."
         )
     if args.runner and args.runner.is_dir():
@@ -35,17 +40,18 @@ def main(args: argparse.Namespace) -> object:
         raise InputError(f"--samples is limited to {MAX_SAMPLES} on a device.")
     baseline = read_baseline(args.baseline) if args.baseline else None
     connections = connect(args.serial, args.all)
-    finder = ReferenceFinder(
-        args.reference, options.model_source(args, args.checkpoint), args.data, args.samples or DEFAULT_SAMPLES
-    )
+    source, foreign = options.model_source(args, args.checkpoint), list(filter(is_foreign, artifacts))
+    if foreign and not args.module:  # then the size is theirs alone
+        source = replace(source, input_size=None)
+    finder = ReferenceFinder(args.reference, source, args.data, args.samples or DEFAULT_SAMPLES)
     cases, outcomes = [], list[Outcome]()
     for path in artifacts:
-        if failure := check_for_apps(path, metadata := read_metadata(path)):
+        if path in foreign:
+            cases.append(BenchmarkCase.foreign(path, args.input_size))
+        elif failure := check_for_apps(path, metadata := read_metadata(path)):
             outcomes.append((failure, None))
-            continue
-        cases.append(BenchmarkCase(path, metadata, finder.reference_for(path, metadata)))
-        if not next(cases[-1].reference.batches(), None):
-            raise InputError("none of the samples can be read, so there is nothing to run.")
+        else:
+            cases.append(BenchmarkCase.checked(path, metadata, finder.reference_for(path, metadata)))
     settings = Settings(
         threads=args.threads,
         runs=args.runs,
@@ -58,7 +64,8 @@ def main(args: argparse.Namespace) -> object:
     )
     for connection in connections if cases else []:
         outcomes += benchmark_device(connection, cases, settings)
-    parity = ParityReport([result for result, _ in outcomes], finder.unreadable)
+    verdicts = [result for result, _ in outcomes if result]
+    parity = ParityReport(verdicts, finder.unreadable) if verdicts else None
     results = [measurement for _, measurement in outcomes if measurement]
     present(benchmark := Benchmark(results, parity, find_regressions(results, baseline)), args.html)
     return benchmark
@@ -72,7 +79,7 @@ if __name__ == "__main__":
     which.add_argument("--serial", help="the device (default: ANDROID_SERIAL, or the only one)")
     which.add_argument("--all", action="store_true", help="every attached device, side by side")
     options.add_timing_options(command)
-    add("--runner", type=Path, metavar="PATH", help="a runner that you built with the NDK")
+    add("--runner", type=Path, metavar="PATH", help="the file that android_bench.pack wrote, or your own build")
     add(
         "--cool-down",
         type=options.natural_int,
@@ -85,7 +92,7 @@ if __name__ == "__main__":
         type=options.positive_float,
         default=300,
         metavar="SECONDS",
-        help="after which a runner has hung (default: %(default)s)",
+        help="after which a runner has hung; also the longest wait for another run (default: %(default)s)",
     )
     add("--fixed-performance", action="store_true", help="hold Android's clocks steady, and release them afterwards")
     add("--clean", action="store_true", help="also remove the runner and the model, which are kept for the next run")

@@ -1,12 +1,10 @@
-"""Build the runner against ExecuTorch's own wheel, once, into a folder that needs nothing but a Linux kernel."""
+"""Build a runner against a runtime's own wheel, once, into a folder that needs nothing but a Linux kernel."""
 
 import hashlib
-import os
 import platform
 import shutil
 import subprocess
 import sys
-import tempfile
 import zipfile
 from importlib.metadata import distribution, version
 from pathlib import Path
@@ -14,11 +12,13 @@ from pathlib import Path
 import cmake
 
 from edge.errors import InputError
+from edge.files import cache_folder, scratch_beside
 from edge.ui.terminal import say
 
 SOURCE = Path(__file__).parent / "runner"
+PACKAGES = {"executorch": "executorch", "onnx": "onnxruntime"}  # by engine, which is named as its format is
 LOADERS = {"aarch64": "ld-linux-aarch64.so.1", "x86_64": "ld-linux-x86-64.so.2"}
-SYSTEM_LIBRARIES = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "libstdc++.so.6", "libgcc_s.so.1")
+SYSTEM_LIBRARIES = "libc.so.6 libm.so.6 libdl.so.2 librt.so.1 libpthread.so.0 libstdc++.so.6 libgcc_s.so.1".split()
 EXECUTORCH_LIBRARIES = ("", "_threadpool", "_backend_xnnpack", "_kernels_optimized", "_kernels_quantized")
 
 
@@ -35,7 +35,8 @@ def _call(purpose: str, *command: str | Path) -> str:
 def find_compiler(processor: str) -> str:
     if sys.platform != "linux":
         raise InputError(
-            "the runner builds itself on Linux only. Build it with the NDK (docs/devices.md) and give --runner."
+            "the runner builds on Linux only. Run `python -m android_bench.pack` on any Linux machine or CI job, and "
+            "give the file that it writes as --runner."
         )
     name = "g++" if processor == platform.machine() else f"{processor}-linux-gnu-g++"
     if not (compiler := shutil.which(name)):
@@ -44,49 +45,57 @@ def find_compiler(processor: str) -> str:
     return compiler
 
 
-def _wheel_contents(processor: str, scratch: Path) -> Path:
+def runtime_version(engine: str) -> str:
+    return version(PACKAGES[engine]).partition("+")[0]
+
+
+def _package_folder(engine: str, processor: str, scratch: Path) -> Path:
+    """The runtime's Python package for that processor, at the version that is installed here."""
+    name = PACKAGES[engine]
     if processor == platform.machine():
-        return Path(str(distribution("executorch").locate_file("executorch")))
+        return Path(str(distribution(name).locate_file(name)))
     options = ["--no-deps", "--only-binary=:all:", f"--platform=manylinux_2_28_{processor}", f"--dest={scratch}"]
-    options.append("--disable-pip-version-check")
-    wanted = f"executorch=={version('executorch').partition('+')[0]}"
-    _call(f"download ExecuTorch for {processor}", sys.executable, "-m", "pip", "download", *options, wanted)
+    options += ["--disable-pip-version-check", f"{name}=={runtime_version(engine)}"]
+    _call(f"download {name} for {processor}", sys.executable, "-m", "pip", "download", *options)
     with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
-        needed = tuple(f"executorch/{folder}/" for folder in ("include", "lib", "share"))
-        wheel.extractall(scratch, [name for name in wheel.namelist() if name.startswith(needed)])
-    return scratch / "executorch"
+        needed = tuple(f"{name}/{folder}/" for folder in ("include", "lib", "share", "capi"))
+        wheel.extractall(scratch, [file for file in wheel.namelist() if file.startswith(needed)])
+    return scratch / name
 
 
-def runner_folder(processor: str) -> Path:
-    """The runner, its libraries and their loader, for `aarch64` or `x86_64`."""
+def _runtime_libraries(engine: str, package: Path) -> dict[str, Path]:
+    if engine == "onnx":
+        return {"libonnxruntime.so": next(package.glob("capi/libonnxruntime.so.*"))}
+    return {(name := f"libexecutorch{part}.so"): package / "lib" / name for part in EXECUTORCH_LIBRARIES}
+
+
+def runner_folder(engine: str, processor: str) -> Path:
+    """One engine's runner, its libraries and their loader, for `aarch64` or `x86_64`."""
     sources = b"".join(path.read_bytes() for path in sorted(SOURCE.iterdir()))
-    digest = hashlib.sha256(sources + version("executorch").encode()).hexdigest()[:12]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "estisr-edge")
-    folder = cache / f"runner-{processor}-{digest}"
+    digest = hashlib.sha256(sources + runtime_version(engine).encode()).hexdigest()[:12]
+    folder = cache_folder() / f"runner-{engine}-{processor}-{digest}"
     if folder.is_dir():
         return folder
     compiler = find_compiler(processor)
-    say(f"Building the runner for {processor}, once.")
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as name:
-        build, bundle = Path(name, "build"), Path(name, "bundle")
-        executorch = _wheel_contents(processor, Path(name))
-        settings = [f"-DCMAKE_CXX_COMPILER={compiler}", f"-Dexecutorch_DIR={executorch}/share/cmake"]
+    say(f"Building the {PACKAGES[engine]} runner for {processor}, once.")
+    with scratch_beside(folder) as scratch:
+        build, bundle, package = scratch / "build", scratch / "bundle", _package_folder(engine, processor, scratch)
+        settings = [f"-DENGINE={engine}", f"-DCMAKE_CXX_COMPILER={compiler}", f"-Dexecutorch_DIR={package}/share/cmake"]
         settings += ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_SYSTEM_PROCESSOR={processor}"]
         program = Path(cmake.CMAKE_BIN_DIR, "cmake")
         _call("configure the runner's build", program, "-S", SOURCE, "-B", build, *settings)
         _call("build the runner", program, "--build", build)
-        files = [build / "runner", *(executorch / f"lib/libexecutorch{part}.so" for part in EXECUTORCH_LIBRARIES)]
+        files = {f"{engine}-runner": build / "runner", **_runtime_libraries(engine, package)}
         for library in (LOADERS[processor], *SYSTEM_LIBRARIES):
-            files.append(Path(_call(f"find {library}", compiler, f"-print-file-name={library}").strip()))
+            files[library] = Path(_call(f"find {library}", compiler, f"-print-file-name={library}").strip())
         bundle.mkdir()
-        for file in files:
-            shutil.copy(file, bundle)
+        for name, file in files.items():
+            shutil.copy(file, bundle / name)
         if not folder.is_dir():  # another process may have finished first
             bundle.rename(folder)
     return folder
 
 
-def launcher(folder: str, processor: str) -> list[str]:
+def launcher(folder: str, engine: str, processor: str) -> list[str]:
     """The start of the command that runs a copy of `runner_folder`."""
-    return [f"{folder}/{LOADERS[processor]}", "--library-path", folder, f"{folder}/runner"]
+    return [f"{folder}/{LOADERS[processor]}", "--library-path", folder, f"{folder}/{engine}-runner"]

@@ -2,8 +2,6 @@
 
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from android_bench.adb import Connection
@@ -80,15 +78,3 @@ def wait_to_cool(connection: Connection, limit_s: float) -> Heat:
         time.sleep(min(POLL_S, left))
         heat = read_heat(connection)
     return heat
-
-
-@contextmanager
-def fixed_performance(connection: Connection) -> Iterator[None]:
-    """Android 11's steady clocks, which lie below the fastest."""
-    switch = "cmd", "power", "set-fixed-performance-mode-enabled"
-    try:
-        connection.run(*switch, "true")
-        yield
-    finally:
-        with suppress(InputError):  # the error that brought us here says more
-            connection.run(*switch, "false")

@@ -22,8 +22,11 @@ FIELDS = (
 )
 
 
-def arguments(model: str, images: str, outputs: str, threads: int, runs: int, cores: list[int]) -> list[str]:
-    return [model, images, outputs, str(threads), str(runs), f"{sum(1 << core for core in cores):x}"]
+def arguments(
+    model: str, images: str, outputs: str | None, threads: int, runs: int, cores: list[int], shape: tuple[int, ...]
+) -> list[str]:
+    mask = sum(1 << core for core in cores)
+    return [model, images, outputs or "-", str(threads), str(runs), f"{mask:x}", ",".join(map(str, shape))]
 
 
 def parse_timings(printed: str, runs: int) -> dict[str, Any]:

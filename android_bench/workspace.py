@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from android_bench.adb import Connection
+from android_bench.claim import claimed
 from edge.errors import InputError
 from edge.ui.terminal import say
 
@@ -25,7 +26,6 @@ class Workspace:
         is_android = connection.attempt("test -d /data/local/tmp")[0] == 0
         self.folder = f"{'/data/local/tmp' if is_android else '/tmp'}/{NAME}"
         self.scratch = f"{self.folder}/.scratch"
-        self.clear(self.scratch)  # a run whose cable was pulled leaves its files, and sometimes its runner
 
     def clear(self, folder: str) -> None:
         """Remove the folder, and stop the runner. Its working directory tells it from a process that reuses its id."""
@@ -64,11 +64,14 @@ def content_name(path: Path) -> str:
 
 
 @contextmanager
-def open_workspace(connection: Connection, keep_files: bool) -> Iterator[Workspace]:
-    """A workspace whose runner is stopped and whose scratch files go, however the block ends."""
+def open_workspace(connection: Connection, keep_files: bool, wait_s: float) -> Iterator[Workspace]:
+    """A workspace that is ours alone, whose runner is stopped and whose scratch files go, however the block ends."""
     space = Workspace(connection)
-    try:
-        yield space
-    finally:
-        with suppress(InputError):  # a device that is gone is tidied by the next run
-            space.clear(space.scratch if keep_files else space.folder)
+    with claimed(connection, space.folder, wait_s) as is_still_ours:
+        space.clear(space.scratch)  # a run whose cable was pulled leaves its files, and sometimes its runner
+        try:
+            yield space
+        finally:
+            with suppress(InputError):  # a device that is gone is tidied by the next run
+                if is_still_ours():
+                    space.clear(space.scratch if keep_files else space.folder)

@@ -31,7 +31,6 @@ from edge.files import size_bytes
 from edge.models.pipeline import Pipeline
 from edge.parity.check import check_file
 from edge.parity.finder import ReferenceFinder
-from edge.runtimes.executorch import set_threads
 from edge.ui.terminal import cell, say, show
 
 STOCK = {"executorch": ("ExecuTorch", stock_executorch), "onnx": ("ONNX Runtime", stock_onnx)}
@@ -75,7 +74,6 @@ def int8_gmacs_per_s(folder: Path) -> float:
     ranges = {node.name: (-1.0, 1.0) for node in graph.nodes}
     exported = apply_rewrites(quantize(graph, ranges, target_named("executorch").recipe), [stay_in_int8]).export()
     (file := folder / "products.pte").write_bytes(lower_to_xnnpack(exported).to_executorch().buffer)
-    set_threads(1)
     infer = Contender("products", file, "").open(1)
     return rows * width * width * depth / min(milliseconds(infer, example.numpy()) for _ in range(50)) / 1e6
 

@@ -6,13 +6,13 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from executorch.runtime import Runtime
 from torch import nn
 
 from android_bench import exchange
@@ -22,6 +22,7 @@ from edge.contract import LR_SIZE
 from edge.data.images import open_image, resize_pixels, to_float
 from edge.data.samples import Entry
 from edge.errors import InputError
+from edge.runtimes import format_of, runtime_module
 from edge.runtimes.onnx import open_session
 from edge.ui.terminal import track
 
@@ -40,14 +41,9 @@ class Contender:
     convert_s: float | None = None
 
     def open(self, threads: int) -> Infer:
-        """Each runtime bare, with none of our checks around it. ExecuTorch's thread pool is set by the caller."""
-        if self.file.suffix == ".pte":
-            program = Runtime.get().load_program(self.file)
-            return lambda image: program.load_method("forward").execute([torch.from_numpy(image)])
-        if self.file.suffix == ".onnx":
-            session = open_session(self.file, threads)
-            name = session.get_inputs()[0].name
-            return lambda image: session.run(None, {name: image})
+        """Each runtime bare, with none of our checks around it."""
+        if format_of(self.file) != "torch":
+            return import_module(runtime_module(self.file)).open_bare(self.file, threads)
         torch.set_num_threads(threads)
         model: nn.Module = torch.load(self.file, weights_only=False)
         return torch.inference_mode()(lambda image: model(torch.from_numpy(image)))
@@ -77,6 +73,6 @@ def runner_peak_mb(file: Path) -> float:
     """The whole process of the C++ runner, which is what an app pays for a .pte."""
     with tempfile.TemporaryDirectory() as folder:
         np.zeros((3, *LR_SIZE), np.float32).tofile(f"{folder}/images")
-        words = launcher(str(runner_folder(platform.machine())), platform.machine())
-        words += exchange.arguments(str(file), f"{folder}/images", f"{folder}/outputs", 1, 5, [])
+        words = launcher(str(runner_folder("executorch", platform.machine())), "executorch", platform.machine())
+        words += exchange.arguments(str(file), f"{folder}/images", None, 1, 5, [], (1, 3, *LR_SIZE))
         return json.loads(subprocess.run(words, capture_output=True, check=True).stdout)["peak_memory_mb"]

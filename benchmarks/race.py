@@ -9,7 +9,6 @@ import numpy as np
 from benchmarks.contenders import Contender, runner_peak_mb
 from edge.bench.results import Latency
 from edge.bench.stopwatch import memory_mb, milliseconds
-from edge.runtimes.executorch import set_threads
 from edge.ui.terminal import track
 
 RUNS_A_TURN = 8
@@ -29,7 +28,6 @@ def _image(contender: Contender) -> np.ndarray:
 
 
 def race(contenders: list[Contender], threads: int, turns: int) -> list[Latency]:
-    set_threads(threads)
     opened = [(contender.open(threads), _image(contender)) for contender in contenders]
     samples: list[list[float]] = [[] for _ in contenders]
     for _ in track(range(turns), f"Timing on {threads}"):

@@ -45,11 +45,16 @@ def size_text(size: tuple[int, int]) -> str:
     return f"{size[1]}x{size[0]}"
 
 
-def parse_size(text: str) -> tuple[int, int]:
+def parse_any_size(text: str) -> tuple[int, int]:
     """WIDTHxHEIGHT -> (height, width)."""
     if not (numbers := re.fullmatch(r"\s*(\d{1,9})\s*[xX\u00d7]\s*(\d{1,9})\s*", str(text))):
         raise InputError(f"a size is written WIDTHxHEIGHT, as in 160x32, not {text!r}.")
-    width, height = map(int, numbers.groups())
+    return int(numbers[2]), int(numbers[1])
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    """The same, for the input of a model that reads text."""
+    height, width = parse_any_size(text)
     if not (0 < height <= min(width, MAX_INPUT_SIZE[0]) and width <= MAX_INPUT_SIZE[1]):
         limit = size_text(MAX_INPUT_SIZE)
         raise InputError(f"the size {text} must be WIDTHxHEIGHT, no higher than it is wide, and at most {limit}.")

@@ -24,6 +24,14 @@ class DamagedArtifact(InputError):
         super().__init__(f"{path} is truncated, damaged or edited ({reason}). Copy or convert it again.")
 
 
+class ForeignModel(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} is a model that estisr-edge did not write, so its alphabet and input are unknown. "
+            "Give its PyTorch model to `python -m converters`, and use what that writes."
+        )
+
+
 class UnknownOperator(InputError):
     def __init__(self, name: str) -> None:
         super().__init__(f"our Core ML interpreter lacks the operator {name}. Check the package on a Mac")

@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,3 +52,8 @@ def size_bytes(path: Path) -> int:
     """The size of a file, or of all the files in a package."""
     files = path.rglob("*") if path.is_dir() else [path]
     return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def cache_folder() -> Path:
+    """For what is built or fetched once, and can be again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "estisr-edge")

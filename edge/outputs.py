@@ -94,6 +94,7 @@ CHECKPOINT = Kind(
 )
 REFERENCE = Kind("a reference", lambda path: re.match(rb"PK.*estisr-edge reference", _head(path), re.S) is not None)
 ARTIFACT = Kind("an artifact", _is_artifact)
+RUNNER = Kind("a runner", lambda path: re.match(rb"PK.*estisr-edge runner", _head(path), re.S) is not None)
 PICTURE = Kind("a picture", lambda path: b"Software\0" + SIGNATURE.encode() in _head(path))
 
 

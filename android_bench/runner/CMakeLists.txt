@@ -2,9 +2,12 @@ cmake_minimum_required(VERSION 3.28)
 project(estisr_runner CXX)
 
 set(CMAKE_CXX_STANDARD 17)
-add_executable(runner runner.cpp)
+set(ENGINE executorch CACHE STRING "executorch or onnx")
+add_executable(runner runner.cpp ${ENGINE}_engine.cpp)
 
-if(EXECUTORCH_SOURCE)
+if(ENGINE STREQUAL onnx)
+  target_link_libraries(runner PRIVATE ${CMAKE_DL_LIBS})  # it opens the library itself
+elseif(EXECUTORCH_SOURCE)
   # With the NDK, against a checkout of ExecuTorch: see docs/devices.md.
   foreach(part XNNPACK KERNELS_OPTIMIZED EXTENSION_MODULE EXTENSION_TENSOR EXTENSION_DATA_LOADER
                EXTENSION_FLAT_TENSOR EXTENSION_NAMED_DATA_MAP)

@@ -1,11 +1,14 @@
 """Latency, load time and peak memory on this machine, each model in a fresh process.
 
-example:
+examples:
   python -m edge.bench model.pth artifacts/model-int8.pte --threads 1 2
+  python -m edge.bench other-ocr.onnx --input-size 192x48   # a file that we did not write
 """
 
 import argparse
+import os
 import sys
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -15,8 +18,9 @@ from edge.ui import cli, options
 
 
 def main(args: argparse.Namespace) -> object:
+    from edge.bench.foreign import Shape, input_shape, is_foreign
     from edge.bench.regression import find_regressions, read_baseline
-    from edge.bench.results import Benchmark
+    from edge.bench.results import Benchmark, remark_on_threads
     from edge.bench.stopwatch import time_in_fresh_process
     from edge.bench.views import present
     from edge.runtimes import artifacts_in, find_artifacts, format_of
@@ -30,9 +34,17 @@ def main(args: argparse.Namespace) -> object:
         say(f"Left out: {reason}")
         models = [path for path in models if path not in packages]
     baseline = read_baseline(args.baseline) if args.baseline else None
-    checkpoint_options = options.model_source(args, None).options
+    shapes: dict[Path | None, Shape] = {
+        path: input_shape(path, args.input_size) for path in models if path and is_foreign(path)
+    }
+    source = options.model_source(args, None)
+    if shapes and not args.module:  # then the size is theirs alone
+        source = replace(source, input_size=None)
+    remark_on_threads(args.threads, os.cpu_count() or 0, "This machine")
     results = [
-        time_in_fresh_process(path, threads, args.runs, checkpoint_options if format_of(path) == "torch" else {})
+        time_in_fresh_process(
+            path, threads, args.runs, source.options if format_of(path) == "torch" else {}, shapes.get(path)
+        )
         for path, threads in track(list(product(models, args.threads)), "Timing")
     ]
     present(benchmark := Benchmark(results, regressions=find_regressions(results, baseline)), args.html)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge.parity.check import ParityReport
+from edge.ui.terminal import say
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Measurement:
     cores: list[int] | None = None  # that it was pinned to
     throttled: bool | None = None
     battery_c: float | None = None
+    unchecked: bool = False  # a foreign file, timed on noise
+    input_shape: tuple[int, ...] | None = None
     latency_ms: Latency = field(init=False)
     runtime_memory_mb: float = field(init=False)
 
@@ -69,3 +72,8 @@ class Benchmark:
     @property
     def unreadable(self) -> list[str]:
         return self.parity.unreadable if self.parity else []
+
+
+def remark_on_threads(threads: list[int], cores: int, device: str) -> None:
+    if 0 < cores < max(threads):
+        say(f"{device} has only {cores} core{'s' * (cores > 1)}, so {max(threads)} threads will wait for each other.")

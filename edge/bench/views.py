@@ -26,6 +26,8 @@ COLUMNS = (
 
 def _cells(row: Measurement) -> list[str]:
     notes = [row.engine]
+    if row.unchecked:
+        notes.append(f"UNCHECKED, on noise of {'x'.join(map(str, row.input_shape or ()))}")
     if row.throttled:
         notes.append("THROTTLED")
     if row.gpu_peak_memory_mb:

@@ -27,6 +27,7 @@ class ParityResult:
     precision: str | None
     engine: str | None
     verdict: Verdict
+    setting: str | None = None  # the device and the threads, where one artifact is run in several ways
 
     @property
     def passed(self) -> bool:

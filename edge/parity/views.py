@@ -16,9 +16,13 @@ from edge.ui.terminal import show
 HEADLINES = {"passed": "Parity passed", "failed": "Parity FAILED", "inconclusive": "Parity is INCONCLUSIVE"}
 
 
+def label(result: ParityResult) -> str:
+    return f"{result.artifact.name} on {result.setting}" if result.setting else result.artifact.name
+
+
 def title(result: ParityResult) -> str:
     size = "" if result.size_mb is None else f", {result.size_mb:.2f} MB"
-    return f"{result.artifact.name}{size}: {result.verdict.outcome}"
+    return f"{label(result)}{size}: {result.verdict.outcome}"
 
 
 def criterion_cells(row: Criterion) -> tuple[str, ...]:
@@ -76,7 +80,7 @@ def page_values(report: ParityReport) -> dict[str, Any]:
         for result in report.artifacts
     ]
     series = {
-        result.artifact.name: by_percentile([math.sqrt(row.sr_squared_error) for row in result.verdict.rows])
+        label(result): by_percentile([math.sqrt(row.sr_squared_error) for row in result.verdict.rows])
         for result in report.artifacts
         if result.verdict.rows and result.verdict.rows[0].has_sr
     }

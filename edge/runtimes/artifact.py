@@ -4,25 +4,29 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from edge.contract import Metadata, Outputs
-from edge.errors import DamagedArtifact, InputError
+from edge.errors import DamagedArtifact, ForeignModel, InputError
 from edge.file_types import file_type
 from edge.outputs import bears_our_marks
 from edge.runtimes.checksum import matches_checksum, stored_checksum
+
+
+class DeclaredInput(NamedTuple):
+    """What any model's file says of one of its inputs."""
+
+    is_float32: bool
+    shape: list[int | None]  # None is a size that is left open
 
 
 def check_content(path: Path, content: bytes, is_well_formed: Callable[[], bool], weights: bytes = b"") -> bool:
     """Refuse a file that is foreign or damaged. Returns whether a checksum vouches for it."""
     if not bears_our_marks(content):
         if content and is_well_formed():
-            raise InputError(
-                f"{path} is a model that estisr-edge did not write, so its alphabet and input are unknown. "
-                "Give its PyTorch model to `python -m converters`, and use what that writes."
-            )
+            raise ForeignModel(path)
         if content and (kind := file_type(content)) and path.suffix not in kind and not path.is_dir():
             raise InputError(f"{path} is {kind}. Name an artifact that `python -m converters` wrote.")
         raise DamagedArtifact(path, f"it is not a whole {path.suffix} file")

@@ -5,19 +5,21 @@ import os
 import re
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from edge.contract import Metadata, Outputs
 from edge.errors import InputError
-from edge.runtimes.artifact import check_content, run_each
+from edge.runtimes.artifact import DeclaredInput, check_content, run_each
 from edge.ui.terminal import libraries_silenced
 
 with libraries_silenced():
+    from executorch.exir import schema
     from executorch.runtime import Runtime
 
     from edge.runtimes.executorch_internals import deserialize_pte_binary, reset_thread_pool, thread_count
@@ -56,6 +58,29 @@ def read_metadata(path: Path) -> Metadata:
     plans = deserialize_pte_binary(_read_program(path)).program.execution_plan
     stored = {plan.name: plan.values[plan.outputs[0]].val.string_val for plan in plans if plan.name != "forward"}
     return Metadata.read(stored, path)
+
+
+def declared_inputs(path: Path) -> list[DeclaredInput]:
+    """A dynamic tensor has only its upper bounds stored, so all but an image's channels count as open."""
+
+    def declared(tensor: Any) -> DeclaredInput:
+        if not isinstance(tensor, schema.Tensor):
+            return DeclaredInput(False, [])
+        is_static = tensor.shape_dynamism == schema.TensorShapeDynamism.STATIC
+        shape = [size if is_static or axis == 1 else None for axis, size in enumerate(tensor.sizes)]
+        return DeclaredInput(tensor.scalar_type == schema.ScalarType.FLOAT, shape)
+
+    plans = deserialize_pte_binary(path.read_bytes()).program.execution_plan
+    return [declared(plan.values[index].val) for plan in plans if plan.name == "forward" for index in plan.inputs]
+
+
+def open_bare(path: Path, threads: int) -> Callable[[np.ndarray], Sequence[Any]]:
+    """Any file with one input, without our checks."""
+    with libraries_silenced():
+        set_threads(threads)
+        program = Runtime.get().load_program(path)
+        program.load_method("forward")
+    return lambda image: program.load_method("forward").execute([torch.from_numpy(image)])
 
 
 class Artifact:

@@ -1,7 +1,7 @@
 """A .onnx file on ONNX Runtime's CPU provider. Imports no torch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 from edge.contract import Metadata, Outputs
-from edge.runtimes.artifact import check_content, run_each, suspecting_damage
+from edge.runtimes.artifact import DeclaredInput, check_content, run_each, suspecting_damage
 
 
 def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
@@ -35,6 +35,28 @@ def read_metadata(path: Path) -> Metadata:
     with suspecting_damage(path, check_content(path, content, lambda: is_onnx(content))):
         stored = {entry.key: entry.value for entry in onnx.load_from_string(content).metadata_props}
     return Metadata.read(stored, path)
+
+
+def declared_inputs(path: Path) -> list[DeclaredInput]:
+    import onnx
+
+    graph = onnx.load(path, "protobuf", load_external_data=False).graph
+    weights = {tensor.name for tensor in graph.initializer}  # older exporters list these as inputs too
+    tensors = [value.type.tensor_type for value in graph.input if value.name not in weights]
+    return [
+        DeclaredInput(
+            tensor.elem_type == onnx.TensorProto.FLOAT,
+            [size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim],
+        )
+        for tensor in tensors
+    ]
+
+
+def open_bare(path: Path, threads: int) -> Callable[[np.ndarray], Sequence[Any]]:
+    """Any file with one input, without our checks."""
+    session = open_session(path, threads)
+    name = session.get_inputs()[0].name
+    return lambda image: session.run(None, {name: image})
 
 
 class Artifact:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edge.checkpoints.source import ModelSource
-from edge.contract import INPUT_RANGES, parse_size, size_text
+from edge.contract import INPUT_RANGES, parse_any_size, size_text
 from edge.errors import InputError
 
 
@@ -19,7 +19,12 @@ def add_model_options(command: argparse.ArgumentParser) -> None:
         help="a class or function that gives your nn.Module, also as package.module:NAME. It needs --alphabet, and "
         "takes the checkpoint's weights",
     )
-    group.add_argument("--input-size", type=image_size, metavar="WIDTHxHEIGHT", help="its input (default: 64x16)")
+    group.add_argument(
+        "--input-size",
+        type=image_size,
+        metavar="WIDTHxHEIGHT",
+        help="its input (default: 64x16); in a benchmark, also that of a foreign file whose shape is open",
+    )
     add_checkpoint_options(command)
 
 
@@ -100,7 +105,7 @@ def model_source(args: argparse.Namespace, checkpoint: Path | None) -> ModelSour
 
 def image_size(text: str) -> str:
     try:
-        return size_text(parse_size(text))
+        return size_text(parse_any_size(text))
     except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from error
 

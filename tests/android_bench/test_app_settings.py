@@ -1,6 +1,7 @@
 """A .pte under the settings of ExecuTorch's Android and iOS builds, through the device runner."""
 
 import json
+import os
 import platform
 import shutil
 
@@ -49,6 +50,13 @@ def test_no_setting_of_an_app_changes_an_output(needs, bundled, tmp_path, settin
     assert np.concatenate([sr.reshape(4, -1), logits.reshape(4, -1)], 1).tobytes() == wanted
 
 
+def test_the_onnx_engine_gives_the_bits_that_python_gets(needs, bundled, tmp_path):
+    needs("g++")
+    sr, logits = open_model(bundled[".onnx"]).run(IMAGES)
+    wanted = np.concatenate([sr.reshape(4, -1), logits.reshape(4, -1)], 1).tobytes()
+    assert run_on_runner(bundled[".onnx"], IMAGES, tmp_path, threads=2) == wanted
+
+
 def test_by_default_the_runner_meets_the_fault_that_an_app_would(needs, tmp_path):
     needs("g++")
     wanted = run_on_runner(RELEASED / "digits.pte", IMAGES, tmp_path, "weight_cache=0")
@@ -65,13 +73,18 @@ def test_valgrind_finds_no_bad_read_where_it_does_in_a_released_file(needs, bund
 
 # Plain `max` has SME, which Debian 12's qemu emulates wrongly.
 @pytest.mark.parametrize("cpu", ["cortex-a76", "max,sme=off"], ids=["without i8mm", "with i8mm"])
-def test_arms_int8_kernels_pass_parity(needs, bundled, tmp_path, cpu):
+@pytest.mark.parametrize("suffix", [".pte", ".onnx"])
+def test_arms_int8_kernels_pass_parity(needs, bundled, tmp_path, cpu, suffix):
     needs("qemu-aarch64", "aarch64-linux-gnu-g++")
-    reference = read_reference(reference_path(bundled[".pte"]), MIN_SAMPLES)
+    # The emulator would show the host's /proc/cpuinfo, on which ONNX Runtime's processor detection crashes.
+    (tmp_path / "proc").mkdir()
+    core = "CPU implementer: 0x41\nCPU architecture: 8\nCPU variant: 0x4\nCPU part: 0xd0b\nCPU revision: 1\n\n"
+    (tmp_path / "proc/cpuinfo").write_text("".join(f"processor: {index}\n{core}" for index in range(os.cpu_count())))
+    reference = read_reference(reference_path(bundled[suffix]), MIN_SAMPLES)
     run = replay_on_runner(
-        bundled[".pte"], reference, tmp_path, before=["qemu-aarch64", "-cpu", cpu], processor="aarch64"
+        bundled[suffix], reference, tmp_path, before=["qemu-aarch64", "-L", tmp_path, "-cpu", cpu], processor="aarch64"
     )
-    verdict = judge(reference, open_model(bundled[".pte"]).metadata, run)
+    verdict = judge(reference, open_model(bundled[suffix]).metadata, run)
     assert (verdict.outcome, verdict.failures, verdict.samples) == ("passed", [], MIN_SAMPLES)
 
 

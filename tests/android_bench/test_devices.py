@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import zipfile
 from types import SimpleNamespace
 
 import pytest
@@ -15,9 +16,12 @@ from hypothesis import strategies as st
 from android_bench import exchange
 from android_bench.build import find_compiler
 from android_bench.device import parse_cores
+from android_bench.runners import find_runner
 from edge.errors import InputError
 from edge.outputs import reference_path
-from tests.helpers import RELEASED, ROOT, assert_refused
+from edge.runtimes import read_metadata
+from tests.foreign import foreign_onnx, foreign_pte
+from tests.helpers import RELEASED, ROOT, assert_refused, python
 
 BENCH = f"{shlex.quote(sys.executable)} -m android_bench --runs 20 --samples 32"
 
@@ -74,10 +78,73 @@ def test_a_bare_linux_device_gives_figures_and_a_second_run_pushes_nothing(on_de
     assert 0 < row["latency_ms"]["p50"] <= row["latency_ms"]["p90"] <= row["latency_ms"]["p99"]
     assert 0 < row["memory_before_load_mb"] < row["peak_memory_mb"] <= 25
     assert (row["device"]["android"], row["throttled"]) == (None, None)
-    assert "Latency, ms" in (tmp_path / "a.html").read_text()
+    assert all(words in (tmp_path / "a.html").read_text() for words in ("Latency, ms", "threads: 1,", "threads: 2,"))
     assert ".scratch" not in (tmp_path / "left").read_text()
     assert (tmp_path / "empty").read_text() == ""
     assert not (tmp_path / "pwned").exists()
+
+
+def test_one_portable_file_runs_both_formats_and_a_strangers_with_no_compiler(on_device, needs, bundled, tmp_path):
+    needs("aarch64-linux-gnu-g++")
+    for _ in range(2):  # it may replace its own earlier output
+        assert python("-m", "android_bench.pack", cwd=tmp_path).returncode == 0
+    models = [
+        foreign_onnx(tmp_path / "a.onnx", save_as_external_data=True, size_threshold=0),
+        bundled[".onnx"],
+        foreign_pte(tmp_path / "b.pte"),
+        bundled[".pte"],
+    ]
+    result = on_device(
+        f"XDG_CACHE_HOME=$PWD/cache {BENCH} {shlex.join(map(str, models))} --runner runner.zip --input-size 192x48 "
+        "--json a.json"
+    )
+    assert (result.status, result.out.count("UNCHECKED")) == (0, 2), result.err
+    assert not (tmp_path / "cache").exists()
+    report = json.loads((tmp_path / "a.json").read_text())
+    assert [(row["model"], row["unchecked"], row["input_shape"][3]) for row in report["results"]] == list(
+        zip([model.name for model in models], [True, False] * 2, [192, 64, 96, 64], strict=True)
+    )
+    assert [row["engine"].split()[0] for row in report["results"]] == ["ONNX", "ONNX", "ExecuTorch", "ExecuTorch"]
+    assert (report["passed"], len(report["parity"]["artifacts"])) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cause"),
+    [
+        ({"format_version": 2}, "another release"),
+        ({"format_version": 1, "processors": ["x86_64"]}, "--processor aarch64"),
+        ([], "is damaged"),
+    ],
+)
+def test_a_portable_file_that_does_not_fit_is_named(tmp_path, manifest, cause):
+    with zipfile.ZipFile(tmp_path / "runner.zip", "w") as archive:
+        archive.writestr("manifest.json", json.dumps(manifest))
+    with pytest.raises(InputError, match=cause):
+        find_runner(tmp_path / "runner.zip", "executorch", "aarch64", tmp_path)
+
+
+def test_a_second_run_waits_or_is_refused_and_harms_no_other(on_device, tmp_path):
+    foreign_onnx(tmp_path / "a.onnx", (1, 3, 8, 8))
+    foreign_pte(tmp_path / "b.pte")
+    script(tmp_path / "runner", f"touch /tmp/started; until [ -e /tmp/go ]; do sleep 0.1; done; echo '{TIMINGS}'")
+    result = on_device(
+        f"{BENCH} b.pte --runner runner --json 1.json & until adb shell test -e /tmp/started; do sleep 0.2; done; "
+        f"{BENCH} a.onnx --timeout 1 --clean; echo refused=$?; {BENCH} a.onnx --json 2.json 2> log & "
+        "until grep -q Waiting log; do sleep 0.2; done; adb shell touch /tmp/go; wait"
+    )
+    assert ("refused=2" in result.out, "another run is still using" in result.err) == (True, True)
+    assert [len(json.loads((tmp_path / f"{run}.json").read_text())["results"]) for run in (1, 2)] == [1, 1]
+
+
+def test_a_device_left_in_fixed_performance_mode_is_noticed_and_restored_once(on_device, tmp_path):
+    foreign_onnx(tmp_path / "a.onnx", (1, 3, 8, 8))
+    result = on_device(
+        f"{BENCH} a.onnx --fixed-performance --clean; adb shell touch /tmp/mended; {BENCH} a.onnx; {BENCH} a.onnx; "
+        "adb shell cat /tmp/cmd > cmd",
+        cmd="[ $3 = true -o -e /tmp/mended ] && echo $3 >> /tmp/cmd",  # the first release of the clocks fails
+    )
+    assert result.err.count("in fixed-performance mode") == 1
+    assert (tmp_path / "cmd").read_text().split() == ["true", "false"]
 
 
 def test_a_hot_phone_is_waited_for_flagged_and_restored(on_device, tmp_path):
@@ -118,8 +185,9 @@ def test_a_failing_runner_gives_no_figures_and_is_cleaned_up(on_device, tmp_path
     assert not any(word in (tmp_path / "left").read_text() for word in (".scratch", "sleep"))
 
 
-def test_wrong_outputs_get_no_latency(on_device, tmp_path):
-    script(tmp_path / "runner", f"head -c {32 * 4 * (3 * 32 * 128 + 26 * 95)} /dev/zero > $3; echo '{TIMINGS}'")
+def test_wrong_outputs_get_no_latency(on_device, bundled, tmp_path):
+    classes = len(read_metadata(bundled[".pte"]).alphabet) + 1
+    script(tmp_path / "runner", f"head -c {32 * 4 * (3 * 32 * 128 + 26 * classes)} /dev/zero > $3; echo '{TIMINGS}'")
     result = on_device(f"{BENCH} --runner runner --json a.json")
     assert result.status == 1
     assert "p50" not in result.out
@@ -137,11 +205,15 @@ PLUG_IN_AND_RUN = f"adb connect 127.0.0.1:6520 > /dev/null; adb wait-for-device;
 def test_ctrl_c_and_a_pulled_cable_mid_run(on_device, tmp_path, event, status, recovery):
     script(tmp_path / "runner", "trap '' HUP; touch /tmp/started; exec sleep 99")  # adbd's hang-up may not stop it
     result = on_device(
-        f"env --default-signal=INT {BENCH} --runner runner & until adb shell test -e /tmp/started; do sleep 0.2; done; "
-        f"{event} > /dev/null; wait $!; s=$?; {recovery}; {LEFT_ON_DEVICE}; exit $s"
+        f"env --default-signal=INT {BENCH} --runner runner --fixed-performance & "
+        f"until adb shell test -e /tmp/started; do sleep 0.2; done; {event} > /dev/null; wait $!; s=$?; {recovery}; "
+        f"{LEFT_ON_DEVICE}; adb shell cat /tmp/cmd > cmd; exit $s",
+        cmd="echo $3 >> /tmp/cmd",
     )
     assert (result.status, result.out) == (status, "")
     assert ("lost the connection" in result.err) == (status == 2)
+    assert (tmp_path / "cmd").read_text().split() == ["true", "false"]
+    assert "fixed-performance mode" not in result.err  # the device restored itself
     left = (tmp_path / "left").read_text()
     assert ("runner" in left, "adbd" in left, ".scratch" in left, "sleep" in left) == (True, True, False, False)
 
@@ -184,7 +256,7 @@ def test_missing_tools_and_other_formats_get_a_pointer(command, bundled, monkeyp
     for name in "PATH", "HOME", "ANDROID_HOME", "ANDROID_SDK_ROOT":
         monkeypatch.setenv(name, "nowhere")
     assert_refused(command("android_bench", bundled[".pte"]), "adb was not found")
-    assert_refused(command("android_bench", bundled[".mlpackage"]), "not a .pte", "Xcode")
+    assert_refused(command("android_bench", bundled[".mlpackage"]), "not a .pte or a .onnx", "Xcode")
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     with pytest.raises(InputError, match=r"apt-get install g\+\+-aarch64-linux-gnu"):
         find_compiler("aarch64")
