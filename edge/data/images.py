@@ -116,7 +116,10 @@ def _flattened(image: Image.Image) -> Image.Image:
 
 def resize_pixels(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
     """Stretch to (height, width) as the papers do, with Pillow's bicubic filter: uint8, 3 x H x W."""
-    return np.asarray(image.resize(size[::-1], Image.Resampling.BICUBIC)).transpose(2, 0, 1)
+    # Rows first. Each pass rounds, and newer releases of Pillow would choose the order by the image's shape.
+    for step in (size[1], image.height), size[::-1]:
+        image = image.resize(step, Image.Resampling.BICUBIC)
+    return np.asarray(image).transpose(2, 0, 1)
 
 
 def to_float(pixels: np.ndarray) -> np.ndarray:
