@@ -13,8 +13,9 @@ from tests.helpers import ROOT, python, word_image
 COMMANDS = ["converters", "android_bench"]
 COMMANDS += [f"converters.{name}" for name in ("executorch", "coreml", "onnx", "diagnose")]
 COMMANDS += [f"edge.{name}" for name in ("parity", "read", "evaluate", "bench", "train")]
+COMMANDS += ["android_bench.pack", "apps.web"]
 THIN_COMMANDS = COMMANDS[2:5]
-PACKAGES = ("edge", "converters", "android_bench", "benchmarks", "recipes")
+PACKAGES = ("edge", "converters", "android_bench", "apps", "benchmarks", "recipes")
 DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -71,7 +72,7 @@ def test_edges_folders_import_only_those_below_them(folder):
         assert {name[1] for name in imports} <= GROUND_FLOOR | MAY_IMPORT[folder] | {folder}, path
 
 
-@pytest.mark.parametrize("package", ["edge", "converters", "android_bench"])
+@pytest.mark.parametrize("package", ["edge", "converters", "android_bench", "apps"])
 def test_packages_import_only_edge_and_nothing_imports_a_command(package):
     for path, imports in modules_under(package):
         assert {name[0] for name in imports} <= {package, "edge"}, path
@@ -100,7 +101,9 @@ def test_the_other_private_names_fit_their_versions():
 def test_the_docs_name_only_real_options_and_pages(command):
     for page in DOCS:
         text = page.read_text()
-        for name, rest in re.findall(r"python -m ((?:edge|converters|android_bench|benchmarks)[\w.]*)([^`\n#]*)", text):
+        for name, rest in re.findall(
+            r"python -m ((?:edge|converters|android_bench|apps|benchmarks)[\w.]*)([^`\n#]*)", text
+        ):
             usage = command(name, "--help").out
             assert all(option in usage for option in re.findall(r"--[\w-]+", rest)), (page, name, rest)
         assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text)), page

@@ -1,0 +1,1 @@
+"""The JavaScript reader, and the page that shows it at work."""
