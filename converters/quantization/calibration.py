@@ -14,6 +14,7 @@ from edge.ui.terminal import track
 
 Range = tuple[float, float]
 Ranges = Mapping[str, Range]  # by node
+HISTOGRAM_VALUES = 8192  # of each tensor of each image: counting them all would take longer than the model does
 
 
 def _after_last_layers(graph: Graph) -> set[fx.Node]:
@@ -31,6 +32,7 @@ class _Observing(fx.Interpreter):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph.to_module())
         around = (node for layer in graph.calls(CONV, LINEAR) for node in (source(layer), layer, only_user(layer)))
+        self.random = torch.Generator().manual_seed(0)
         unclipped = _after_last_layers(graph)
         self.observers = {
             node.name: MinMaxObserver() if node in unclipped else HistogramObserver()
@@ -40,8 +42,11 @@ class _Observing(fx.Interpreter):
 
     def run_node(self, node: fx.Node) -> Any:
         value = super().run_node(node)
-        if node.name in self.observers:
-            self.observers[node.name](value)
+        observer = self.observers.get(node.name)
+        if isinstance(observer, HistogramObserver) and value.numel() > HISTOGRAM_VALUES:
+            observer(value.take(torch.randint(value.numel(), (HISTOGRAM_VALUES,), generator=self.random)))
+        elif observer:
+            observer(value)
         return value
 
 
