@@ -6,25 +6,21 @@ examples:
 """
 
 import argparse
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from edge.errors import InputError
 from edge.ui import cli, options
 
 
-@dataclass
-class Readings:
-    results: list[dict[str, object]] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)
-
-
-def main(args: argparse.Namespace) -> Readings:
+def main(args: argparse.Namespace) -> object:
     from edge import ctc
     from edge.data.images import images_in
     from edge.data.samples import Entry
     from edge.read.files import read_crop_files, read_photo_files
-    from edge.read.output import output_line, picture_paths
+    from edge.read.output import picture_paths
+    from edge.read.results import Readings, show_readings
+    from edge.read.workers import reading_in_workers, worker_count
     from edge.runtimes import default_threads, open_model
     from edge.ui.terminal import track
 
@@ -42,13 +38,14 @@ def main(args: argparse.Namespace) -> Readings:
     if args.save_sr and not runtime.metadata.geometry.has_sr:
         raise InputError("this model is a recognizer alone, so it has no SR image. Leave --save-sr out.")
     ctc.check_allowed(args.allow, runtime.metadata.alphabet)
-    entries = (Entry(name, Path(name)) for name in track(names, "Reading"))
-    read_files = read_photo_files if args.detect else read_crop_files
-    for path, (text, confidence), corners in read_files(runtime, entries, args.allow, pictures, result.unreadable):
-        print(output_line(path, text, confidence, corners))
-        result.results.append(
-            {"path": path, "text": text, "confidence": confidence} | ({"box": corners} if corners else {})
-        )
+    entries = [Entry(name, Path(name)) for name in names]
+    read_files = partial(read_photo_files if args.detect else read_crop_files, allow=args.allow, pictures=pictures)
+    workers = 1 if args.threads or args.detect else worker_count(args.model, len(entries))
+    if workers == 1:
+        show_readings(read_files(runtime, track(entries, "Reading"), result.unreadable), result)
+    else:
+        with reading_in_workers(workers, args.model, read_files, entries, result.unreadable) as found:
+            show_readings(track(found, "Reading", len(entries)), result)
     return result
 
 

@@ -22,6 +22,7 @@ class Found(NamedTuple):
     path: str
     reading: Reading
     corners: list[list[int]] | None = None
+    looks_like_photo: bool = False
 
 
 def looks_like_photo(crop: ReadCrop) -> bool:
@@ -30,20 +31,16 @@ def looks_like_photo(crop: ReadCrop) -> bool:
 
 
 def read_crop_files(
-    runtime: Runtime, entries: Iterable[Entry], allow: str | None, pictures: Mapping[str, Path], unreadable: list[str]
+    runtime: Runtime, entries: Iterable[Entry], unreadable: list[str], allow: str | None, pictures: Mapping[str, Path]
 ) -> Iterator[Found]:
-    has_advised = False
     for crop in read_crops(runtime, load_samples(entries, unreadable, runtime.metadata.geometry), allow):
         if pictures:
             save_picture(to_picture(crop.sr), pictures[crop.sample.name])
-        if not has_advised and looks_like_photo(crop):
-            say(f"{crop.sample.name} looks like a whole photograph, not a crop. Give --detect to find its text first.")
-            has_advised = True
-        yield Found(crop.sample.name, crop.reading)
+        yield Found(crop.sample.name, crop.reading, looks_like_photo=looks_like_photo(crop))
 
 
 def read_photo_files(
-    runtime: Runtime, entries: Iterable[Entry], allow: str | None, pictures: Mapping[str, Path], unreadable: list[str]
+    runtime: Runtime, entries: Iterable[Entry], unreadable: list[str], allow: str | None, pictures: Mapping[str, Path]
 ) -> Iterator[Found]:
     detector, geometry = Detector(), runtime.metadata.geometry
     for entry, photo, _ in open_entries(entries, unreadable):

@@ -16,13 +16,14 @@ import torch
 from edge.contract import Metadata, Outputs
 from edge.errors import InputError
 from edge.runtimes.artifact import DeclaredInput, check_content, run_each
+from edge.runtimes.executorch_internals import (
+    deserialize_pte_binary,
+    load_program,
+    operator_names,
+    reset_thread_pool,
+    thread_count,
+)
 from edge.ui.terminal import libraries_silenced
-
-with libraries_silenced():
-    from executorch.exir import schema
-    from executorch.runtime import Runtime
-
-    from edge.runtimes.executorch_internals import deserialize_pte_binary, reset_thread_pool, thread_count
 
 ENCLOSING_EVENTS = ("Method::", "Program::", "DELEGATE_CALL", "OPERATOR_CALL")
 
@@ -62,6 +63,8 @@ def read_metadata(path: Path) -> Metadata:
 
 def declared_inputs(path: Path) -> list[DeclaredInput]:
     """A dynamic tensor has only its upper bounds stored, so all but an image's channels count as open."""
+    plans = deserialize_pte_binary(path.read_bytes()).program.execution_plan
+    from executorch.exir import schema
 
     def declared(tensor: Any) -> DeclaredInput:
         if not isinstance(tensor, schema.Tensor):
@@ -70,51 +73,57 @@ def declared_inputs(path: Path) -> list[DeclaredInput]:
         shape = [size if is_static or axis == 1 else None for axis, size in enumerate(tensor.sizes)]
         return DeclaredInput(tensor.scalar_type == schema.ScalarType.FLOAT, shape)
 
-    plans = deserialize_pte_binary(path.read_bytes()).program.execution_plan
     return [declared(plan.values[index].val) for plan in plans if plan.name == "forward" for index in plan.inputs]
+
+
+class _Program:
+    """Loaded, with the bytes that it points into."""
+
+    def __init__(self, content: bytes, threads: int | None, enable_etdump: bool = False) -> None:
+        with libraries_silenced():  # its thread pool logs what processor it finds
+            if threads:
+                set_threads(threads)
+            self.content, self.methods = content, load_program(content, enable_etdump)
+            self.forward = self.methods.load_method("forward")
+        _loaded.add(self)
+
+    def __call__(self, image: np.ndarray) -> Sequence[Any]:
+        return self.forward([torch.from_numpy(image)])
+
+    def constants(self) -> dict[str, str]:
+        names = map(self.methods.get_method_name, range(self.methods.num_methods()))
+        return {name: self.methods.load_method(name)([])[0] for name in names if name != "forward"}
 
 
 def open_bare(path: Path, threads: int) -> Callable[[np.ndarray], Sequence[Any]]:
     """Any file with one input, without our checks."""
-    with libraries_silenced():
-        set_threads(threads)
-        program = Runtime.get().load_program(path)
-        program.load_method("forward")
-    return lambda image: program.load_method("forward").execute([torch.from_numpy(image)])
+    return _Program(path.read_bytes(), threads)
 
 
 class Artifact:
     engine = f"ExecuTorch {version('executorch')}"
 
     def __init__(self, path: Path, threads: int | None) -> None:
-        with libraries_silenced():  # its thread pool logs what processor it finds
-            if threads:
-                set_threads(threads)
-            self.program = Runtime.get().load_program(_read_program(path))
-            self.forward = self.program.load_method("forward")
-        _loaded.add(self)
-        stored = {
-            name: self.program.load_method(name).execute([])[0] for name in self.program.method_names - {"forward"}
-        }
-        self.path, self.metadata = path, Metadata.read(stored, path)
+        self.path, self.program = path, _Program(_read_program(path), threads)
+        self.metadata = Metadata.read(self.program.constants(), path)
 
     def run(self, images: np.ndarray) -> Outputs:
-        return run_each(lambda image: self.forward.execute([torch.from_numpy(image)]), images, self.metadata, self.path)
+        return run_each(self.program, images, self.metadata, self.path)
 
 
 def operators_with_kernels() -> set[str]:
-    return {name.partition(".")[0] for name in Runtime.get().operator_registry.operator_names}
+    return {name.partition(".")[0] for name in operator_names()}
 
 
 def operator_times_ms(path: Path, images: np.ndarray) -> Iterator[tuple[str, float]]:
     """Each call of an operator, by the runtime's own profiler. `images` holds a whole input for each run."""
     from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
 
-    program = Runtime.get().load_program(path, enable_etdump=True)
+    program = _Program(path.read_bytes(), None, enable_etdump=True)
     for image in images:
-        program.load_method("forward").execute([torch.from_numpy(image)])
+        program(image)
     with tempfile.TemporaryDirectory() as folder:
-        program.write_etdump_result_to_file(f"{folder}/dump", f"{folder}/debug")
+        program.methods.write_etdump_result_to_file(f"{folder}/dump", f"{folder}/debug")
         runs = deserialize_from_etdump_flatcc(Path(folder, "dump").read_bytes()).run_data
     for event in (event.profile_event for run in runs for event in run.events if event.profile_event):
         if not (name := event.delegate_debug_id_str or event.name).startswith(ENCLOSING_EVENTS):

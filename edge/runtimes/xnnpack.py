@@ -9,7 +9,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from edge.runtimes.executorch_internals import XNNHeader, deserialize_pte_binary, read_extended_header
+from edge.runtimes.executorch_internals import deserialize_pte_binary, size_before_segments
+from edge.ui.terminal import libraries_silenced
+
+with libraries_silenced():
+    from executorch.backends.xnnpack.serialization.xnnpack_graph_serialize import XNNHeader
 
 ALIGNMENT = 16
 PACKED_OPERANDS = ("filter_id", "bias_id")  # XNNPACK copies these while loading; it reads all others at every run
@@ -78,8 +82,7 @@ def constants_freed_in_apps(program: bytes) -> int:
     Android and iOS builds turn XNNPACK's weight cache on, and ExecuTorch 1.5.1 then frees every named constant after
     loading. It also frees a delegate's own bytes, if they lie in a segment of the file.
     """
-    header = read_extended_header(program)
-    before_segments = program[: header.program_size] if header else program
+    before_segments = program[: size_before_segments(program)]
     return sum(
         "named_key" in entry or stored.data not in before_segments
         for stored in deserialize_pte_binary(program).program.backend_delegate_data

@@ -21,7 +21,7 @@ from edge.data.samples import stack_images
 from edge.parity.check import check_file
 from edge.runtimes import open_model
 from edge.runtimes.coreml import read_package
-from edge.runtimes.executorch_internals import XNNHeader, deserialize_pte_binary
+from edge.runtimes.xnnpack import XNNHeader, deserialize_pte_binary
 from tests.runner import run_on_runner
 from tests.tiny import VARIANTS, extreme_images, sharpen_attention, tiny_pipeline
 

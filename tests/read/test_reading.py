@@ -13,7 +13,7 @@ from PIL import Image
 import edge
 from edge.errors import InputError
 from edge.read.output import output_line
-from tests.helpers import WORDS, assert_refused, encoded, python, word_image
+from tests.helpers import RELEASED, WORDS, assert_refused, encoded, python, word_image, write_numbers
 
 
 def transparent(ink):
@@ -110,3 +110,14 @@ print(reader.read(sys.argv[2])[0].text)
 def test_the_reader_prints_nothing_and_works_in_a_forked_child(bundled, crops, suffix):
     done = python("-c", FORKING, bundled.get(suffix, ""), crops / "0.png", OMP_NUM_THREADS="2")
     assert (done.stdout, done.stderr) == ("Coffee\n" * 3, "")
+
+
+@pytest.mark.parametrize("suffix", [".pte", ".onnx"])
+def test_many_files_read_the_same_on_all_cores_as_on_one_and_without_the_compiler(tmp_path, suffix):
+    write_numbers(tmp_path / "crops", 260)
+    (tmp_path / "crops/200.png").write_text("no picture")
+    words = "-X", "importtime", "-m", "edge.read", "crops", "--model", RELEASED / f"digits{suffix}", "--verbose"
+    shared, alone = (python(*words, *more, cwd=tmp_path) for more in (["--save-sr", "sr"], ["--threads", 1]))
+    assert (shared.returncode, shared.stdout, shared.stderr.count("cannot read")) == (2, alone.stdout, 1)
+    assert len(shared.stdout.splitlines()) == len(list((tmp_path / "sr").rglob("*.png"))) == 259
+    assert "executorch.exir" not in shared.stderr

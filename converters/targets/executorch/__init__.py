@@ -20,6 +20,7 @@ from converters.rewrites.norms import keep_tokens_centred, means_as_pools
 from converters.rewrites.recurrence import unroll_recurrences
 from converters.rewrites.resampling import pools_for_maxima
 from converters.targets import Lowering, Target, rewrites_with
+from converters.targets.executorch.internals import serialize_pte_binary
 from converters.targets.executorch.partitioner import lower_to_xnnpack
 from converters.targets.executorch.steps import lower_steps, share_delegates
 from converters.targets.executorch.transposes import merge_transposes
@@ -28,7 +29,7 @@ from edge.contract import Metadata
 from edge.errors import CheckFailed
 from edge.runtimes.checksum import BLANK_CHECKSUM, with_checksum
 from edge.runtimes.executorch import operator_times_ms, operators_with_kernels
-from edge.runtimes.executorch_internals import deserialize_pte_binary, serialize_pte_binary
+from edge.runtimes.executorch_internals import deserialize_pte_binary
 from edge.runtimes.xnnpack import Delegate, constants_freed_in_apps
 
 PROFILED_RUNS, PORTABLE_PREFIX = 5, "native_call_"

@@ -4,9 +4,10 @@ from typing import Any
 
 from executorch.backends.xnnpack.operators.node_visitor import _node_visitor_dict as XNNPACK_OPERATORS
 from executorch.exir import EdgeCompileConfig
+from executorch.exir._serialize._program import serialize_pte_binary
 from executorch.exir.dialects._ops import ops
 
-__all__ = ["EDGE_OPERATORS", "XNNPACK_OPERATORS", "compile_config"]
+__all__ = ["EDGE_OPERATORS", "XNNPACK_OPERATORS", "compile_config", "serialize_pte_binary"]
 
 EDGE_OPERATORS = ops.edge.aten
 
