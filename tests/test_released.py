@@ -18,6 +18,7 @@ from edge.parity.finder import ReferenceFinder
 from edge.parity.reference_file import read_reference
 from edge.runtimes import open_model
 from edge.train.guide.guide import load_guide
+from edge.train.start import with_alphabet
 from tests.helpers import RELEASED, write_numbers
 from tests.tiny import VARIANTS, tiny_pipeline
 
@@ -74,6 +75,15 @@ def test_a_stopped_run_resumes(command, tmp_path):
     result = command("edge.train", "digits.pth", "--output", "run.pth", *options.split(), "--json", "r.json")
     assert (result.status, "Resuming at step 2" in result.err) == (0, True), result.err
     assert [row["step"] for row in json.loads((tmp_path / "r.json").read_text())["history"]] == [2, 4]
+
+
+def test_a_stopped_run_resumes_though_its_starting_model_has_gained_characters(command, tmp_path):
+    """As the bundled one has."""
+    shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
+    edge.save(with_alphabet(edge.load("digits.pth"), "0123456789 €"), "digits.pth")
+    options = "--data numbers --synthetic 0 --validation 0.25 --steps 4 --batch 4 --validate-every 2"
+    result = command("edge.train", "digits.pth", "--output", "run.pth", *options.split())
+    assert (result.status, edge.load("run.last.pth").alphabet) == (0, "0123456789"), result.err
 
 
 def test_the_guide_gives_what_it_gave():

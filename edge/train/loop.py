@@ -77,7 +77,7 @@ class Trainer:
     def __init__(self, config: TrainingConfig, accelerator: Accelerator) -> None:
         self.accelerator, self.files = accelerator, RunFiles(config.output)
         last = read_last(self.files)
-        network, starting_model = network_for(config)
+        network, starting_model = network_for(config, last.get("alphabet") if last else None)
         real_data = load_real_data(config, network.alphabet)
         if starting_model and not last and not config.trust_labels:
             refuse_foreign_labels(starting_model, real_data.probes)

@@ -78,8 +78,13 @@ def starting_model(config: TrainingConfig) -> Pipeline:
     return model
 
 
-def network_for(config: TrainingConfig) -> tuple[Pipeline | Guide, Pipeline | None]:
-    """What is to be trained and, where that is a pipeline, the model that it starts from, with its own alphabet."""
+def network_for(
+    config: TrainingConfig, resumed_alphabet: str | None = None
+) -> tuple[Pipeline | Guide, Pipeline | None]:
+    """What is to be trained and, where that is a pipeline, the model that it starts from, with its own alphabet.
+
+    A resumed run keeps its alphabet, which a later bundled model may not have.
+    """
     torch.manual_seed(config.seed)
     if config.alphabet and len(set(config.alphabet)) < len(config.alphabet):
         repeated = next(character for character in config.alphabet if config.alphabet.count(character) > 1)
@@ -89,11 +94,11 @@ def network_for(config: TrainingConfig) -> tuple[Pipeline | Guide, Pipeline | No
             config.guide_size, config.pretrain_guide, config.alphabet or PRINTABLE, config.stroke_table
         ), None
     model = starting_model(config)
-    if config.alphabet is None or config.alphabet == model.alphabet:
+    if (alphabet := config.alphabet or resumed_alphabet or model.alphabet) == model.alphabet:
         return model, model
-    if config.ctc != "joint":
+    if config.alphabet and config.ctc != "joint" and not resumed_alphabet:
         raise InputError("a new --alphabet needs the recognizer trained: use --ctc joint.")
-    return with_alphabet(copy.deepcopy(model), config.alphabet), model
+    return with_alphabet(copy.deepcopy(model), alphabet), model
 
 
 def objective_for(config: TrainingConfig, network: Pipeline | Guide) -> Objective:
