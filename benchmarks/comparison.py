@@ -1,18 +1,20 @@
 """Build the contenders, race them and show the tables."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from rich.table import Table
 from torch import nn
 
 import edge
-from benchmarks.contenders import Contender, pp_ocr
+from benchmarks.contenders import Contender, deployed_module, pp_ocr
 from benchmarks.race import Figures, peak_memory_mb, race
-from benchmarks.stock import stock_executorch, stock_onnx
+from benchmarks.stock import stock_executorch, stock_onnx, stock_partitioner
 from converters.conversion import convert_job
 from converters.graph.export import export_graph
 from converters.job import Job
@@ -24,46 +26,86 @@ from converters.targets import target_named
 from converters.targets.executorch.partitioner import lower_to_xnnpack
 from edge.bench.stopwatch import milliseconds
 from edge.checkpoints.source import ModelSource
-from edge.data.embedded import embedded_samples
 from edge.data.samples import Entry, stack_images
+from edge.data.windows import window_count
 from edge.errors import CheckFailed
-from edge.files import size_bytes
 from edge.models.pipeline import Pipeline
-from edge.parity.check import check_file
-from edge.parity.finder import ReferenceFinder
 from edge.ui.terminal import cell, say, show
 
-STOCK = {"executorch": ("ExecuTorch", stock_executorch), "onnx": ("ONNX Runtime", stock_onnx)}
+ASPECTS = (2, 4, 6, 8, 12, 20, 40)
 
 
-def eager(name: str, model: Pipeline, folder: Path) -> Contender:
-    torch.save(edge.reparameterize(model), file := folder / f"{name}.pt")
-    return Contender(name, file, model.alphabet)
+@dataclass(frozen=True)
+class Settings:
+    peers: list[str]  # methods of `Entrants`
+    threads: list[int]
+    turns: int
 
 
-def built(name: str, file: Path, alphabet: str, build: Callable[[Path], object]) -> Contender:
-    say(f"Building {name}")
-    started = time.perf_counter()
-    build(file)
-    return Contender(name, file, alphabet, convert_s=time.perf_counter() - started)
+@dataclass(frozen=True)
+class Entrants:
+    """Makes the contenders for one model."""
 
+    job: Job
+    folder: Path
 
-def ours(name: str, model: Pipeline, target: str, folder: Path) -> Contender:
-    """Timed without verification, as the stock recipes have none, and checked afterwards.
+    @classmethod
+    def of(cls, model: Pipeline, folder: Path) -> "Entrants":
+        edge.save(model, folder / "model.pth")
+        return cls(Job(ModelSource(folder / "model.pth")), folder)
 
-    An untrained model is sure of no sample, so its verdict is at best inconclusive; it must still miss no limit.
-    """
-    edge.save(model, checkpoint := folder / f"{name}.pth")
-    chosen = target_named(target)
-    build = partial(convert_job, Job(ModelSource(checkpoint)), chosen, "int8", verify=False)
-    contender = built(name, folder / f"{name}{chosen.suffix}", model.alphabet, build)
-    verdict = check_file(contender.file, ReferenceFinder().reference_for).verdict
-    missed = [
-        str(row) for row in verdict.criteria if not row.passed and row.name != "samples that the server is sure of"
-    ]
-    if failures := verdict.failures or missed:
-        raise CheckFailed(f"{name} fails parity, so it is not timed: {'; '.join(failures)}")
-    return contender
+    def eager(self, name: str) -> Contender:
+        return Contender(name, self.job.source, self.job.server.metadata.alphabet, self.job.geometry.input_size)
+
+    def built(self, name: str, suffix: str, build: Callable[[Path], object]) -> Contender:
+        say(f"Building {name}")
+        started = time.perf_counter()
+        build(file := self.folder / f"{name}{suffix}")
+        return replace(self.eager(name), model=file, convert_s=time.perf_counter() - started)
+
+    def ours(self, name: str, format_name: str) -> Contender:
+        """Converted without verification, as the stock recipes have none, and checked afterwards."""
+        target = target_named(format_name)
+        contender = self.built(
+            name, target.suffix, partial(convert_job, Job(self.job.source), target, "int8", verify=False)
+        )
+        if missed := contender.missed_limits(self.job):
+            raise CheckFailed(f"{name} fails parity, so it is not timed: {', '.join(missed)}")
+        return contender
+
+    def peer(self, name: str, suffix: str, build: Callable[[Path], object], **settings: Any) -> list[Contender]:
+        """A peer's recipe may fail on a model, or write a file that does not run. That is shown, and it is left out."""
+        try:
+            contender = replace(self.built(name, suffix, build), **settings)
+            contender.open(1)(stack_images(self.job.samples[:1])[:1])
+        except Exception as error:
+            show(f"{name} fails on this model: {' '.join(str(error).split())[:200]}")
+            return []
+        return [contender]
+
+    def stock(self, runtime: str, suffix: str, recipe: Callable[..., None]) -> Iterator[Contender]:
+        calibration = torch.from_numpy(stack_images(self.job.calibration))
+        for precision in "fp32", "int8":
+            build = partial(recipe, deployed_module(self.job.source), calibration, precision)
+            yield from self.peer(f"{runtime}, stock {precision}", suffix, build)
+
+    def executorch(self) -> Iterator[Contender]:
+        yield from self.stock("ExecuTorch", ".pte", stock_executorch)
+        yield from self.peer("ExecuTorch, our graph, stock partitioner", ".pte", partial(stock_partitioner, self.job))
+
+    def onnx(self) -> Iterator[Contender]:
+        yield from self.stock("ONNX Runtime", ".onnx", stock_onnx)
+        yield self.ours("ONNX Runtime, ours", "onnx")
+
+    def openvino(self) -> Iterator[Contender]:
+        from benchmarks.openvino_recipes import save_float, save_int8
+
+        source, calibration = self.folder / "for OpenVINO.onnx", stack_images(self.job.calibration)
+        stock_onnx(deployed_module(self.job.source), torch.from_numpy(calibration), "fp32", source)
+        for plain in self.peer("OpenVINO, fp32", ".xml", partial(save_float, source)):
+            yield from (plain, replace(plain, name="OpenVINO, bf16", float_type="bf16"))
+        for name, is_tuned in ("OpenVINO, stock int8", False), ("OpenVINO, tuned int8", True):
+            yield from self.peer(name, ".xml", partial(save_int8, source, calibration, is_tuned), float_type="bf16")
 
 
 def int8_gmacs_per_s(folder: Path) -> float:
@@ -79,60 +121,69 @@ def int8_gmacs_per_s(folder: Path) -> float:
 
 
 def report(
-    title: str, contenders: list[Contender], threads: list[int], turns: int, entries: list[Entry]
+    title: str, contenders: list[Contender], job: Job | None, settings: Settings, entries: list[Entry]
 ) -> dict[str, Figures]:
-    latencies = {count: race(contenders, count, turns) for count in threads}
-    timing_columns = [f"p50 ms, {count} thread{'s' * (count > 1)}" for count in threads]
-    table = Table("", *timing_columns, "peak MB", "file MB", "convert s", "accuracy", title=title)
+    """With a `job`, each form of its model is also judged by the parity gate."""
+    latencies = {count: race(contenders, count, settings.turns) for count in settings.threads}
+    timing_columns = [f"p50 ms, {count} thread{'s' * (count > 1)}" for count in settings.threads]
+    table = Table("", *timing_columns, "peak MB", "file MB", "convert s", "accuracy", "limits missed", title=title)
     results = {}
     for index, contender in enumerate(contenders):
         accuracy = contender.accuracy(entries) if entries else None
-        latency = {count: latencies[count][index] for count in threads}
-        row = Figures(
-            latency, peak_memory_mb(contender), size_bytes(contender.file) / 1e6, contender.convert_s, accuracy
+        missed = contender.missed_limits(job) if job and not contender.is_pp_ocr else None
+        latency = {count: times[index] for count, times in latencies.items()}
+        row = Figures(latency, peak_memory_mb(contender), contender.size_mb, contender.convert_s, accuracy, missed)
+        cells = [f"{figure.p50:.2f}" for figure in latency.values()]
+        cells += (
+            f"{row.peak_memory_mb:.0f}",
+            cell(row.size_mb, ".2f"),
+            cell(row.convert_s, ".0f"),
+            cell(accuracy, ".2%"),
         )
-        sizes = f"{row.peak_memory_mb:.0f}", f"{row.size_mb:.2f}", cell(row.convert_s, ".0f"), cell(row.accuracy, ".2%")
-        table.add_row(contender.name, *(f"{figure.p50:.2f}" for figure in latency.values()), *sizes)
+        table.add_row(contender.name, *cells, "-" if missed is None else ", ".join(missed) or "none")
         results[contender.name] = row
     show(table)
     return results
 
 
-def compare(which: str, folder: Path, threads: list[int], turns: int, entries: list[Entry]) -> dict[str, object]:
-    torch.manual_seed(0)
-    model = edge.create("paper") if which == "paper" else edge.load()
-    contenders = [] if which == "paper" else [pp_ocr()]
-    contenders.append(eager("eager PyTorch", model, folder))
-    calibration = torch.from_numpy(stack_images(embedded_samples("calibration")))
-    for target, (runtime, recipe) in STOCK.items():
-        for precision in ("fp32", "int8"):
-            name = f"{runtime}, stock {precision}"
-            build = partial(recipe, edge.reparameterize(model), calibration, precision)
-            contenders.append(built(name, folder / f"{name}{target_named(target).suffix}", model.alphabet, build))
-        contenders.append(ours(f"{runtime}, ours", model, target, folder))
-    results = report(f"The {which} model", contenders, threads, turns, entries)
-    gmacs = (
-        total_multiply_accumulates(
-            apply_rewrites(Job(ModelSource.of(model)).graph, target_named("executorch").rewrites)
-        )
-        / 1e9
-    )
-    rate = int8_gmacs_per_s(folder)
+def compare(
+    title: str, entrants: Entrants, others: list[Contender], settings: Settings, entries: list[Entry]
+) -> dict[str, object]:
+    contenders = [*others, entrants.eager("eager PyTorch"), entrants.ours("ExecuTorch, ours", "executorch")]
+    contenders += [contender for peer in settings.peers for contender in getattr(entrants, peer)()]
+    results = report(title, contenders, entrants.job, settings, entries)
+    gmacs = total_multiply_accumulates(apply_rewrites(entrants.job.graph, target_named("executorch").rewrites)) / 1e9
+    rate = int8_gmacs_per_s(entrants.folder)
     show(
         f"Floor: {gmacs:.2f} GMACs at this processor's {rate:.0f} int8 GMAC/s a thread is {1000 * gmacs / rate:.2f} ms"
     )
     return {"contenders": results, "gmacs": gmacs, "int8_gmacs_per_s": rate, "floor_ms": 1000 * gmacs / rate}
 
 
-def paper_tables(folder: Path, threads: list[int], turns: int) -> dict[str, Figures]:
+def lines(entrants: Entrants, settings: Settings) -> dict[int, dict[str, float]]:
+    """Ours runs once for each window. PP-OCR takes the whole crop, 48 pixels high and without padding."""
+    ours, theirs, results = entrants.ours("ours", "executorch"), pp_ocr(), {}
+    table = Table("width over height", "windows", "ours, ms", "PP-OCR, ms", "ratio", title="Lines, on one thread")
+    for aspect in ASPECTS:
+        height, windows = theirs.size[0], window_count(aspect)
+        pair = [replace(ours, windows=windows), replace(theirs, size=(height, aspect * height))]
+        our_ms, their_ms = (latency.p50 for latency in race(pair, 1, settings.turns))
+        table.add_row(str(aspect), str(windows), *(f"{x:.2f}" for x in (our_ms, their_ms, their_ms / our_ms)))
+        results[aspect] = {"ours_ms": our_ms, "pp_ocr_ms": their_ms}
+    show(table)
+    return results
+
+
+def paper_tables(folder: Path, settings: Settings) -> dict[str, Figures]:
     """Each SR network with the standard CRNN, untrained: eager as in the paper, and as our int8 .pte."""
-    torch.manual_seed(0)
     models = {
         "ESTISR": edge.create("paper"),
         "ESTISR, plain attention": edge.create("paper", shrinking=False),
         "TSRN": edge.create("tsrn"),
         "TBSRN": edge.create("tbsrn"),
     }
-    contenders = [eager(f"{name}, eager", model, folder) for name, model in models.items()]
-    contenders += [ours(f"{name}, int8 .pte", model, "executorch", folder) for name, model in models.items()]
-    return report("The paper's Tables 2 and 6", contenders, threads, turns, [])
+    contenders = list[Contender]()
+    for name, model in models.items():
+        entrants = Entrants.of(model, folder / name)
+        contenders += entrants.eager(f"{name}, eager"), entrants.ours(f"{name}, int8 .pte", "executorch")
+    return report("The paper's Tables 2 and 6", contenders, None, settings, [])

@@ -6,9 +6,20 @@ import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import XNNPACKQuantizer, get_symmetric_quantization_config
 from executorch.exir import to_edge_transform_and_lower
-from onnxruntime.quantization import CalibrationDataReader, quant_pre_process, quantize_static
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quant_pre_process, quantize_static
 from torch import Tensor, nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+from converters.conversion import deployed_graph
+from converters.job import Job
+from converters.rewrites import apply_rewrites
+from converters.rewrites.norms import means_as_pools
+from converters.rewrites.recurrence import unroll_recurrences
+from converters.targets import target_named
+
+
+def _lower(program: torch.export.ExportedProgram, path: Path) -> None:
+    path.write_bytes(to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch().buffer)
 
 
 def stock_executorch(model: nn.Module, calibration: Tensor, precision: str, path: Path) -> None:
@@ -20,8 +31,7 @@ def stock_executorch(model: nn.Module, calibration: Tensor, precision: str, path
             for image in calibration.split(1):
                 prepared(image)
         model = convert_pt2e(prepared)
-    lowered = to_edge_transform_and_lower(torch.export.export(model, example), partitioner=[XnnpackPartitioner()])
-    path.write_bytes(lowered.to_executorch().buffer)
+    _lower(torch.export.export(model, example), path)
 
 
 class CalibrationImages(CalibrationDataReader):
@@ -34,10 +44,22 @@ class CalibrationImages(CalibrationDataReader):
 
 
 def stock_onnx(model: nn.Module, calibration: Tensor, precision: str, path: Path) -> None:
-    example, outputs = (calibration[:1],), ["sr", "logits"]
+    """In int8, the older exporter and unsigned activations measure faster than the defaults."""
     torch.onnx.export(
-        model, example, path, input_names=["image"], output_names=outputs, external_data=False, verbose=False
+        model,
+        (calibration[:1],),
+        path,
+        input_names=["image"],
+        dynamo=precision != "int8",
+        external_data=False,
+        verbose=False,
     )
     if precision == "int8":
         quant_pre_process(path, path, skip_symbolic_shape=True)
-        quantize_static(path, path, CalibrationImages(calibration), per_channel=True)
+        quantize_static(path, path, CalibrationImages(calibration), per_channel=True, activation_type=QuantType.QUInt8)
+
+
+def stock_partitioner(job: Job, path: Path) -> None:
+    """Our rewrites and int8, lowered by public interfaces alone: it shows what our partitioner and steps are worth."""
+    graph, _ = deployed_graph(job, target_named("executorch"), "int8", verify=False)
+    _lower(apply_rewrites(graph, [means_as_pools, unroll_recurrences]).export(), path)

@@ -4,7 +4,8 @@ import { onnxModel, TextReader } from "./text-reader.js";
 
 const MAX_CROP_PIXELS = 4e6; // a larger crop is shrunk first: iOS limits a canvas, and the model needs far fewer
 const MIN_DRAG_PIXELS = 4; // on the screen; less is a tap
-const TIMING_MS = 250; // browsers round their clocks to as much as 1 ms, so the latency is a mean over this long
+const ROUND_MS = 100; // browsers round their clocks to as much as 1 ms, so a latency is a mean over this long
+const TIMING_MS = 4000; // WebAssembly gets several times faster in its first seconds, as the browser compiles it
 const WHOLE = { left: 0, top: 0, width: 1, height: 1 }; // a box is in shares of the photograph
 
 const element = (id) => document.getElementById(id);
@@ -59,11 +60,17 @@ async function showPictures(reader, windows) {
   drawWindows(element("sr"), sharpened.map((sr) => sr.data), width, height, (reader.stride * width) / reader.width);
 }
 
-async function meanMilliseconds(work) {
-  const start = performance.now();
-  let runs = 0;
-  for (; performance.now() - start < TIMING_MS; runs++) await work();
-  return [(performance.now() - start) / runs, runs];
+/** Shows the fastest round so far, until the time is up or the user goes on. */
+async function showLatency(reader, crop, box) {
+  let fastestMs = Infinity;
+  for (const end = performance.now() + TIMING_MS; box === shownBox && performance.now() < end; ) {
+    const start = performance.now();
+    let runs = 0;
+    for (; performance.now() - start < ROUND_MS; runs++) await reader.read(crop);
+    fastestMs = Math.min(fastestMs, (performance.now() - start) / runs);
+    element("latency").textContent = `${fastestMs.toFixed(1)} ms`;
+    await new Promise((resume) => setTimeout(resume, ROUND_MS)); // lets the page draw, and take a new box
+  }
 }
 
 async function read(box) {
@@ -72,18 +79,16 @@ async function read(box) {
     const reader = await (loading ??= loadReader());
     if (box !== shownBox) return; // the user went on while the model loaded
     const crop = cropOf(box);
-    const windows = reader.windows(crop);
-    await showPictures(reader, windows); // which also warms the model up
-    let reading;
-    const [latencyMs, runs] = await meanMilliseconds(async () => (reading = await reader.read(crop)));
-    element("text").textContent = reading.text;
-    element("confidence").textContent = `${Math.floor(100 * reading.confidence)}%`;
-    element("latency").textContent = `${latencyMs.toFixed(1)} ms`;
+    const [{ text, confidence }, windows] = [await reader.read(crop), reader.windows(crop)];
+    await showPictures(reader, windows);
+    element("text").textContent = text;
+    element("confidence").textContent = `${Math.floor(100 * confidence)}%`;
     element("method").textContent =
-      `The latency is the mean of ${runs} readings, from ${crop.width}×${crop.height} pixels to the text, in ` +
-      `${windows.length} window${windows.length > 1 ? "s" : ""}. It is the ${reader.model.metadata.precision} model ` +
-      "on one thread of WebAssembly, not a native runtime's figure.";
+      `The latency is from ${crop.width}×${crop.height} pixels to the text, in ${windows.length} ` +
+      `window${windows.length > 1 ? "s" : ""}: the best mean over a tenth of a second. It is the ` +
+      `${reader.model.metadata.precision} model on one thread of WebAssembly, not a native runtime's figure.`;
     [element("message").hidden, element("result").hidden] = [true, false];
+    await showLatency(reader, crop, box);
   } catch (error) {
     showMessage(error.message, true);
   }
@@ -127,6 +132,7 @@ function askForBox() {
 /** Leaves the last photograph in place if this one cannot be opened. */
 async function openPhoto(url) {
   await Object.assign(new Image(), { src: url }).decode();
+  showBox(null);
   URL.revokeObjectURL(photo.src);
   photo.src = url;
   await photo.decode();
@@ -140,10 +146,10 @@ element("file").onchange = async ({ target }) => {
   } catch {
     return showMessage(`This browser cannot open ${file.name} as a picture. Choose a JPEG or a PNG.`, true);
   }
-  if (photo.naturalWidth > 2 * photo.naturalHeight) read(WHOLE); // it is probably a crop already
+  if (photo.naturalWidth > 2 * photo.naturalHeight) read({ ...WHOLE }); // it is probably a crop already
   else askForBox();
 };
-element("whole").onclick = () => read(WHOLE);
+element("whole").onclick = () => read({ ...WHOLE });
 
 /** A sign that is drawn small and then enlarged, so that it is as blurry as a distant one. */
 function sampleSign() {
@@ -160,4 +166,4 @@ function sampleSign() {
 }
 
 await openPhoto(sampleSign());
-await read({ left: 0.24, top: 0.11, width: 0.52, height: 0.26 });
+read({ left: 0.24, top: 0.11, width: 0.52, height: 0.26 });
