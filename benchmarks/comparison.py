@@ -14,7 +14,7 @@ from torch import nn
 import edge
 from benchmarks.contenders import Contender, deployed_module, pp_ocr
 from benchmarks.race import Figures, peak_memory_mb, race
-from benchmarks.stock import stock_executorch, stock_onnx, stock_partitioner
+from benchmarks.stock import stock_executorch, stock_onnx
 from converters.conversion import convert_job
 from converters.graph.export import export_graph
 from converters.job import Job
@@ -91,7 +91,6 @@ class Entrants:
 
     def executorch(self) -> Iterator[Contender]:
         yield from self.stock("ExecuTorch", ".pte", stock_executorch)
-        yield from self.peer("ExecuTorch, our graph, stock partitioner", ".pte", partial(stock_partitioner, self.job))
 
     def onnx(self) -> Iterator[Contender]:
         yield from self.stock("ONNX Runtime", ".onnx", stock_onnx)

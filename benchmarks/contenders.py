@@ -96,7 +96,8 @@ def _as_tuple(outputs: Any) -> Sequence[Any]:
 
 def deployed_module(source: ModelSource) -> nn.Module:
     """What the peers get: the model with its RIRBs fused, as the paper deploys it."""
-    return edge.reparameterize(Job(source).server.model).cpu().eval()
+    fused = edge.reparameterize(Job(source).server.model).eval()
+    return fused.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
 
 def pp_ocr() -> Contender:

@@ -10,17 +10,6 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quant_pre
 from torch import Tensor, nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from converters.conversion import deployed_graph
-from converters.job import Job
-from converters.rewrites import apply_rewrites
-from converters.rewrites.norms import means_as_pools
-from converters.rewrites.recurrence import unroll_recurrences
-from converters.targets import target_named
-
-
-def _lower(program: torch.export.ExportedProgram, path: Path) -> None:
-    path.write_bytes(to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch().buffer)
-
 
 def stock_executorch(model: nn.Module, calibration: Tensor, precision: str, path: Path) -> None:
     example = (calibration[:1],)
@@ -31,7 +20,8 @@ def stock_executorch(model: nn.Module, calibration: Tensor, precision: str, path
             for image in calibration.split(1):
                 prepared(image)
         model = convert_pt2e(prepared)
-    _lower(torch.export.export(model, example), path)
+    lowered = to_edge_transform_and_lower(torch.export.export(model, example), partitioner=[XnnpackPartitioner()])
+    path.write_bytes(lowered.to_executorch().buffer)
 
 
 class CalibrationImages(CalibrationDataReader):
@@ -57,9 +47,3 @@ def stock_onnx(model: nn.Module, calibration: Tensor, precision: str, path: Path
     if precision == "int8":
         quant_pre_process(path, path, skip_symbolic_shape=True)
         quantize_static(path, path, CalibrationImages(calibration), per_channel=True, activation_type=QuantType.QUInt8)
-
-
-def stock_partitioner(job: Job, path: Path) -> None:
-    """Our rewrites and int8, lowered by public interfaces alone: it shows what our partitioner and steps are worth."""
-    graph, _ = deployed_graph(job, target_named("executorch"), "int8", verify=False)
-    _lower(apply_rewrites(graph, [means_as_pools, unroll_recurrences]).export(), path)
