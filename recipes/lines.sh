@@ -2,7 +2,7 @@
 # One stage of teaching the bundled model lines, spaces and Latin-1: recipes/lines.sh DATA RUNS STAGE [OPTION ...]
 #
 # DATA holds the LMDBs of mobile.sh, lines/sroie and backgrounds, and a folder of fonts. STAGE is a number, which seeds
-# the stage. It is sized for two cores and under two hours. Run it again to resume.
+# the stage. It continues the bundled model and then replaces it, in under two hours of one core. Run it again to resume.
 set -euo pipefail
 data=$1 runs=$2 stage=$3
 shift 3
@@ -21,3 +21,7 @@ python -m edge.train --alphabet "$alphabet" --data "$data/textzoom/train2" "$dat
   --caseless-data "$data/lines/sroie" --loose-data "$data/words/totaltext" \
   --words "$runs/words.txt" --fonts "$data/fonts" --backgrounds "$data/backgrounds" --synthetic 0.7 \
   --freeze-sr --batch 96 --steps 7000 --lr 6e-4 --validate-every 500 --seed "$stage" --output "$runs/stage-$stage.pth" "$@"
+
+# The last checkpoint, whose rate has fully decayed: choosing the best on validation would mostly pick noise.
+python -c "import sys, torch, edge; edge.save(edge.load(sys.argv[1]), 'edge/assets/mobile.pth', torch.float16)" \
+  "$runs/stage-$stage.last.pth"

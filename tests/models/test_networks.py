@@ -70,9 +70,10 @@ def test_the_paper_preset_has_the_papers_size():
     assert sum(p.numel() for p in model.recognizer.parameters()) == 8_331_301
 
 
-def test_the_bundled_model_is_the_mobile_preset_and_reads_printable_ascii():
-    assert edge.load().configuration() == edge.create("mobile").configuration()
-    assert sorted(edge.load().alphabet) == [chr(code) for code in range(33, 127)] == sorted(PRINTABLE)
+def test_the_bundled_model_is_the_mobile_preset_and_reads_latin_1():
+    model = edge.load()
+    assert model.configuration() == edge.create("mobile", model.alphabet).configuration()
+    assert set(model.alphabet) == {*PRINTABLE, *" €£¥°", *filter(str.isalpha, map(chr, range(0xC0, 0x100)))}
 
 
 def test_linear_attention_is_the_weighted_average_that_the_quadratic_form_gives():

@@ -19,6 +19,12 @@ def test_long_numbers_are_read_beside_words(bundled, suffix):
     assert [text for text, _ in edge.Reader(bundled.get(suffix)).read(map(word_image, texts))] == texts
 
 
+@pytest.mark.parametrize("suffix", [None, ".pte", ".onnx"])
+def test_a_line_keeps_its_spaces(bundled, suffix):
+    texts = ["NO ENTRY", "Total 19.99", "Fresh coffee and cake from 7:30"]
+    assert [text for text, _ in edge.Reader(bundled.get(suffix)).read(map(word_image, texts))] == texts
+
+
 def test_the_work_grows_as_a_lines_length_does_and_a_word_is_run_once(monkeypatch):
     runtime, windows = type(open_model()), []
     run = runtime.run

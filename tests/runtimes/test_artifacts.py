@@ -8,7 +8,6 @@ import torch
 from executorch.runtime import Runtime
 
 import edge
-from edge.contract import PRINTABLE
 from edge.data.embedded import embedded_samples
 from edge.data.samples import stack_images
 from edge.errors import InputError
@@ -25,7 +24,7 @@ def test_artifacts_read_words_and_carry_their_metadata(bundled, crops, suffix):
     reader = edge.Reader(bundled[suffix])
     assert [text for text, _ in reader.read(sorted(crops.glob("*.png")))] == WORDS
     assert (reader.runtime.metadata.alphabet, reader.runtime.metadata.pipeline_hash) == (
-        PRINTABLE,
+        edge.load().alphabet,
         edge.load().fingerprint(),
     )
     files = bundled[suffix].rglob("*.*") if suffix == ".mlpackage" else [bundled[suffix]]
@@ -47,10 +46,10 @@ def test_batches_and_memory_layout_change_nothing_and_a_wrong_size_is_refused(bu
 
 def test_the_bare_runtime_loads_the_pte_from_disk_and_runs_it_twice(bundled):
     program = Runtime.get().load_program(bundled[".pte"])
-    assert program.load_method("alphabet").execute([]) == [PRINTABLE]
+    assert program.load_method("alphabet").execute([]) == [alphabet := edge.load().alphabet]
     forward, image = program.load_method("forward"), torch.rand(1, 3, 16, 64)
     first, second = forward.execute([image]), forward.execute([image])
-    assert [tuple(output.shape) for output in first] == [(1, 3, 32, 128), (1, 26, 95)]
+    assert [tuple(output.shape) for output in first] == [(1, 3, 32, 128), (1, 26, len(alphabet) + 1)]
     assert all(map(torch.equal, first, second))
 
 
