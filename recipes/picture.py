@@ -1,7 +1,7 @@
-"""Redraw the README's picture from blurry synthetic samples that the model reads: python -m recipes.picture"""
+"""Redraw the manual's pictures, from our own renderings: python -m recipes.picture"""
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from edge import ctc
 from edge.data.embedded import embedded_samples
@@ -11,7 +11,16 @@ from edge.runtimes import open_model
 
 COLUMNS, TILE, GAP, MARGIN = 5, (192, 48), 8, 64
 
-if __name__ == "__main__":
+
+def blurry_crop(text: str, ink: str, ground: str) -> Image.Image:
+    font = ImageFont.load_default(48)
+    sharp = Image.new("RGB", (int(font.getlength(text)) + 24, 60), ground)
+    ImageDraw.Draw(sharp).text((12, 30), text, ink, font, "lm")
+    return sharp.filter(ImageFilter.GaussianBlur(3)).reduce(2)
+
+
+def draw_example() -> None:
+    """The blurriest synthetic words that the model reads."""
     runtime, samples = open_model(), embedded_samples("verification")
     images = stack_images(samples)
     sr, logits = runtime.run(images)
@@ -30,3 +39,9 @@ if __name__ == "__main__":
             sheet.paste(to_picture(picture).resize(TILE, Image.Resampling.BICUBIC), (left, top))
         pen.text((left + TILE[0] // 2, tops[2] + TILE[1] // 2), readings[index].text, "black", font, "mm")
     sheet.save("docs/example.png", optimize=True)
+
+
+if __name__ == "__main__":
+    draw_example()
+    blurry_crop("Harbour", "ivory", "darkslategrey").save("docs/samples/word.png")
+    blurry_crop("Total to pay: 19.99", "black", "linen").save("docs/samples/line.png")
