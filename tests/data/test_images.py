@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from edge.contract import LR_SIZE
 from edge.data.images import open_image, resize_pixels
@@ -14,6 +14,13 @@ def rotated_by_exif(image):
     exif = Image.Exif()
     exif[0x0112] = 6
     return encoded(image.transpose(Image.Transpose.ROTATE_90), exif=exif)
+
+
+def with_palette(image):
+    """Without loss, unlike `quantize`, and with indices that are not the grey levels."""
+    indexed = ImageOps.invert(image.convert("L"))
+    indexed.putpalette([255 - index for index in range(256) for _ in "RGB"])
+    return encoded(indexed, "GIF")
 
 
 def transparent(ink):
@@ -31,7 +38,7 @@ FORMS = {
         Image.fromarray(np.asarray(image.convert("L")).astype(np.float32) / 255), "TIFF"
     ),
     "CMYK": lambda image: encoded(image.convert("CMYK"), "JPEG", quality=100),
-    "palette": lambda image: encoded(image.quantize(256), "GIF"),
+    "palette": with_palette,
     "grey": lambda image: encoded(image.convert("L"), "BMP"),
     "huge": lambda image: encoded(image.resize((image.width * 20, image.height * 20), Image.Resampling.NEAREST)),
     "array": np.asarray,

@@ -72,15 +72,15 @@ def test_seven_segment_digits_differ_and_an_eight_covers_them_all():
 @given(st.integers(0, 10**6), st.floats(0.05, 40), st.floats(0, 1))
 def test_degradations_give_valid_pictures(seed, aspect, severity):
     torch.manual_seed(seed)
-    canvas, one = torch.rand(2, 3, *degradation.CANVAS), torch.ones(2, 1, 1, 1)
-    canvas[0], random = seed % 2, BatchRandom(2, canvas.device)
+    canvas, one = torch.rand(9, 3, *degradation.CANVAS), torch.ones(9, 1, 1, 1)
+    canvas[0], random = seed % 2, BatchRandom(9, canvas.device)
     for image in (
         degradation.camera(canvas, one * aspect, one * severity, random),
         degradation.repeated_blur(canvas, random),
     ):
-        assert image.shape == (2, 3, 16, 64)
+        assert image.shape == (9, 3, 16, 64)
         assert 0 <= image.min() <= image.max() <= 1
-        assert image[1].std() < canvas[1].std()
+        assert image[1:].std() < canvas[1:].std()  # together, since a resize that only picks points smooths nothing
 
 
 @given(st.text("abcXYZ019.$é中", min_size=1), st.sampled_from(["", " "]), st.integers(0, 99))
