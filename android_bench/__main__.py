@@ -6,7 +6,6 @@ examples:
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 from edge.errors import InputError
@@ -40,9 +39,8 @@ def main(args: argparse.Namespace) -> object:
         raise InputError(f"--samples is limited to {MAX_SAMPLES} on a device.")
     baseline = read_baseline(args.baseline) if args.baseline else None
     connections = connect(args.serial, args.all)
-    source, foreign = options.model_source(args, args.checkpoint), list(filter(is_foreign, artifacts))
-    if foreign and not args.module:  # then the size is theirs alone
-        source = replace(source, input_size=None)
+    foreign = list(filter(is_foreign, artifacts))
+    source = options.timed_model_source(args, args.checkpoint, bool(foreign))
     finder = ReferenceFinder(args.reference, source, args.data, args.samples or DEFAULT_SAMPLES)
     cases, outcomes = [], list[Outcome]()
     for path in artifacts:

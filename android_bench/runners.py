@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from android_bench.build import PACKAGES, launcher, runner_folder, runtime_version
@@ -41,7 +42,7 @@ def write_portable(path: Path, processors: list[str]) -> None:
     }
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr("manifest.json", json.dumps(manifest))
-        for engine, processor in ((engine, processor) for engine in PACKAGES for processor in processors):
+        for engine, processor in product(PACKAGES, processors):
             for file in sorted(runner_folder(engine, processor).iterdir()):
                 archive.write(file, f"{engine}-{processor}/{file.name}", zipfile.ZIP_DEFLATED, compresslevel=1)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.contenders import Contender, Infer, runner_peak_mb
+from edge.bench.foreign import noise
 from edge.bench.results import Latency
 from edge.bench.stopwatch import memory_mb, milliseconds
 from edge.ui.terminal import track
@@ -27,7 +28,7 @@ class Figures:
 
 
 def _image(contender: Contender) -> np.ndarray:
-    return np.random.default_rng(0).random((1, 3, *contender.size), np.float32)
+    return noise((3, *contender.size))
 
 
 def _read(infer: Infer, windows: list[np.ndarray]) -> None:

@@ -8,7 +8,6 @@ examples:
 import argparse
 import os
 import sys
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -37,9 +36,7 @@ def main(args: argparse.Namespace) -> object:
     shapes: dict[Path | None, Shape] = {
         path: input_shape(path, args.input_size) for path in models if path and is_foreign(path)
     }
-    source = options.model_source(args, None)
-    if shapes and not args.module:  # then the size is theirs alone
-        source = replace(source, input_size=None)
+    source = options.timed_model_source(args, None, bool(shapes))
     remark_on_threads(args.threads, os.cpu_count() or 0, "This machine")
     results = [
         time_in_fresh_process(

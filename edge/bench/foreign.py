@@ -8,6 +8,7 @@ import numpy as np
 
 from edge.contract import parse_any_size
 from edge.errors import ForeignModel, InputError
+from edge.outputs import bears_our_marks
 from edge.runtimes import format_of, read_metadata, runtime_module
 from edge.runtimes.artifact import suspecting_damage
 
@@ -15,8 +16,9 @@ Shape = tuple[int, ...]
 MAX_INPUT_VALUES = 3 * 4096 * 4096
 
 
-def is_foreign(path: Path | None) -> bool:
-    if path is None or format_of(path) not in ("executorch", "onnx"):
+def is_foreign(path: Path) -> bool:
+    """A file of ours is told by its marks, which spares parsing it and importing its runtime."""
+    if format_of(path) not in ("executorch", "onnx") or (path.is_file() and bears_our_marks(path.read_bytes())):
         return False
     try:
         read_metadata(path)

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,12 @@ def counts(text: str) -> list[int]:
 def model_source(args: argparse.Namespace, checkpoint: Path | None) -> ModelSource:
     described = args.recognizer, args.alphabet, args.input_range, args.align_corners
     return ModelSource(checkpoint, *described, args.module, args.input_size)
+
+
+def timed_model_source(args: argparse.Namespace, checkpoint: Path | None, has_foreign_files: bool) -> ModelSource:
+    """In a benchmark with foreign files and no module, --input-size is theirs alone."""
+    source = model_source(args, checkpoint)
+    return replace(source, input_size=None) if has_foreign_files and not args.module else source
 
 
 def image_size(text: str) -> str:
