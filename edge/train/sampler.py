@@ -20,16 +20,20 @@ from edge.train.config import TrainingConfig
 from edge.train.label_checks import Labelling
 from edge.train.real_data import Crop, RealDataset
 from edge.train.synthesis import degradation
-from edge.train.synthesis.augmentation import random_warp, recolour, warp
+from edge.train.synthesis.augmentation import random_warp, recolour, set_askew, warp
 from edge.train.synthesis.glyphs import draw_glyphs, find_fonts
 from edge.train.synthesis.randomness import BatchRandom
 from edge.train.synthesis.rendering import Rendering, render, within_budget
-from edge.train.synthesis.styles import Style, chances_of
+from edge.train.synthesis.styles import Chances, Style, chances_of
 from edge.train.synthesis.texts import MAX_LENGTH, in_alphabet, make_texts, to_classes
 
 MAX_TEXTS, MAX_BACKGROUNDS = 500_000, 5000
-REAL_BLURRY_SHARE, REAL_SEVERITY = 0.55, (0.4, 1)  # less than for synthetic words: real crops are often blurred already
-LINE_BLURRY_SHARE = 0.2
+REAL_BLURRY_SHARE, REAL_SEVERITY = (
+    0.55,
+    (0.2, 0.8),
+)  # less than for synthetic words: real crops are often blurred already
+LINE_BLURRY_SHARE = 0.3
+MILD_SEVERITY = (0.1, 0.5)
 PAIR_WARP_STRENGTH = 0.6
 PAIR_OVERSAMPLING, MAX_PAIR_SHARE = 1.4, 0.7  # among the real windows
 
@@ -109,9 +113,11 @@ class BatchSampler:
         paired = sum(sizes[crop.split] ** -0.5 for crop in self.pairs) / (sum(s**0.5 for s in sizes.values()) or 1)
         self.paired_share = min(MAX_PAIR_SHARE, PAIR_OVERSAMPLING * paired)
 
-    def _degrade(self, canvas: Tensor, aspect: Tensor, severity: Tensor, random: BatchRandom) -> Tensor:
+    def _degrade(
+        self, canvas: Tensor, aspect: Tensor, severity: Tensor, close: Tensor | float, random: BatchRandom
+    ) -> Tensor:
         if self.degradation == "camera":
-            return degradation.camera(canvas, aspect, severity, random)
+            return degradation.camera(canvas, aspect, severity, close, random)
         if self.degradation == "repeated-blur":
             return degradation.repeated_blur(canvas, random)
         return degradation.halve(degradation.crop(canvas))
@@ -145,19 +151,21 @@ class BatchSampler:
         random = BatchRandom.for_windows(counts)
         is_whole = random.per_window(counts == 1).view(-1, 1, 1, 1)
         [sharp] = recolour(random, self._sharp_images(crops))
-        canvas = warp(sharp, random_warp(random, 1, is_whole), degradation.CANVAS, degradation.REACH)
+        maps = set_askew(random_warp(random, 1, is_whole), random, is_whole)
+        canvas = warp(sharp, maps, degradation.CANVAS, degradation.REACH)
         aspect = random.per_window(self._send([crop.aspect for crop in crops])).view(-1, 1, 1, 1)
         is_blurry = random.chance(torch.where(is_whole, REAL_BLURRY_SHARE, LINE_BLURRY_SHARE))
-        lr = self._degrade(canvas, aspect, is_blurry * random.uniform(*REAL_SEVERITY), random)
+        lr = self._degrade(canvas, aspect, is_blurry * random.uniform(*REAL_SEVERITY), Chances.close, random)
         return self._real_part(lr, degradation.crop(canvas), crops)
 
     def _synthetic(self, windows: int) -> Part:
         assert self.synthesizer
         (canvas, aspect, counts), labels, styles = self.synthesizer.draw(windows)
         random = BatchRandom.for_windows(counts)
-        severity = random.chance(chances_of(random.per_window(styles)).blurry)
+        chances = chances_of(random.per_window(styles))
+        severity = random.chance(chances.blurry) * random.uniform(*MILD_SEVERITY).maximum(random.chance(chances.severe))
         sharp = degradation.crop(degradation.soften(canvas, aspect, severity, random))
-        lr = self._degrade(canvas, aspect, severity, random)
+        lr = self._degrade(canvas, aspect, severity, chances.close, random)
         return Part(lr, sharp, counts.tolist(), [*labels], [Labelling.EXACT] * len(labels))
 
     @torch.no_grad()

@@ -75,7 +75,7 @@ def test_degradations_give_valid_pictures(seed, aspect, severity):
     canvas, one = torch.rand(9, 3, *degradation.CANVAS), torch.ones(9, 1, 1, 1)
     canvas[0], random = seed % 2, BatchRandom(9, canvas.device)
     for image in (
-        degradation.camera(canvas, one * aspect, one * severity, random),
+        degradation.camera(canvas, one * aspect, one * severity, 0.5, random),
         degradation.repeated_blur(canvas, random),
     ):
         assert image.shape == (9, 3, 16, 64)

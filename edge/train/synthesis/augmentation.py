@@ -9,6 +9,7 @@ from edge.train.synthesis.randomness import BatchRandom, pixel_centres
 # At strength 1, in half widths and half heights. A pair is a range to draw from, and a spread a standard deviation.
 ZOOM_OUT_X, ZOOM_OUT_Y = (-0.02, 0.07), (-0.07, 0.2)
 SHEAR_SPREAD, TILT_SPREAD, SHIFT_X_SPREAD, SHIFT_Y_SPREAD = 0.025, 0.08, 0.012, 0.04
+ASKEW_CHANCE, ASKEW_TILT_SPREAD, ASKEW_SHEAR_SPREAD, ASKEW_ROOM = 0.35, 0.55, 0.07, 0.8
 FADE_X, FADE_Y = 16, 6  # how quickly the image gives way to its rim's colour, outside the crop
 
 SHUFFLE_CHANCE, GREY_RARITY = 0.6, 3  # of the channels; the higher the second, the fewer images turn grey
@@ -24,6 +25,14 @@ def random_warp(random: BatchRandom, strength: float, is_whole: Tensor | float =
     spreads = SHEAR_SPREAD, TILT_SPREAD, SHIFT_X_SPREAD, SHIFT_Y_SPREAD
     shear, tilt, shift_x, shift_y = (random.normal(spread * strength) for spread in spreads)
     return torch.cat([1 + (zoom_x - 1) * is_whole, shear, shift_x * is_whole, tilt, zoom_y, shift_y], 1).view(-1, 2, 3)
+
+
+def set_askew(maps: Tensor, random: BatchRandom, is_whole: Tensor) -> Tensor:
+    """Some of `random_warp`'s maps, as if the word were seen from the side and cropped by an upright box."""
+    is_askew = random.chance(ASKEW_CHANCE) * is_whole
+    shear, tilt = (is_askew * random.normal(spread) for spread in (ASKEW_SHEAR_SPREAD, ASKEW_TILT_SPREAD))
+    room_x, room_y, shift = ASKEW_ROOM * shear.abs(), ASKEW_ROOM * tilt.abs(), torch.zeros_like(tilt)
+    return maps + torch.cat([room_x, shear, shift, tilt, room_y, shift], 1).view(-1, 2, 3)
 
 
 def warp(image: Tensor, maps: Tensor, size: tuple[int, int], reach: tuple[float, float] = (1, 1)) -> Tensor:

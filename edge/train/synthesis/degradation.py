@@ -18,7 +18,7 @@ CANVAS = (48, 160)
 REACH = (CANVAS[0] / SR_SIZE[0], CANVAS[1] / SR_SIZE[1])
 FILTERS = (("bicubic", True), ("bilinear", True), ("bilinear", False), ("nearest-exact", False))
 SENSOR_FILTERS = 3  # the first three
-FIRST_ALIASING_FILTER, NEAREST = 2, 3
+BICUBIC, NEAREST = 0, 3
 APP_FILTERS = (0,) * 7 + (1, 2, 2, 2, 3, 3)  # mostly the protocol's bicubic; apps often do not antialias
 CROP_ASPECT = SR_SIZE[1] / SR_SIZE[0]
 
@@ -37,7 +37,7 @@ LENS_GAMMA = (0.85, 2.2)  # a lens blurs light, not pixel values
 SHARPENING_CHANCE, SHARPENING = 0.6, (0, 1.7)
 EXPOSURE_CHANCE, CONTRAST_SPREAD, BRIGHTNESS_SPREAD, COLOUR_CAST_SPREAD = 0.5, 0.1, 0.05, 0.02
 SENSOR_HEIGHT, DISTANT_CHANCE, DISTANT_HEIGHT, MIN_SENSOR_WIDTH = (11, 44), 0.65, (6.5, 20), 10
-CLOSE_CHANCE, CLOSE_HEIGHT = 0.3, 100  # of the sharp pictures: a crop far larger than the input
+CLOSE_HEIGHT, CLOSE_ALIASING_CHANCE = 100, 0.6
 NOISE, NOISE_FLOOR = (0.008, 0.12), 0.03  # the first is a share of the contrast plus the second
 COLOUR_NOISE_SHARE, COARSE_NOISE_GAIN = (0, 0.8), 2.5
 JPEG_CHANCE, JPEG_STEP, JPEG_STEP_GROWTH = 0.35, (0.03, 0.3), 0.5  # a share of the contrast, growing with frequency
@@ -132,8 +132,12 @@ def add_noise(image: Tensor, contrast: Tensor, random: BatchRandom) -> Tensor:
     return compress(image, NO_JPEG_STEP + random.chance(JPEG_CHANCE) * random.log_uniform(*JPEG_STEP) * contrast)
 
 
-def camera(canvas: Tensor, aspect: Tensor, severity: Tensor, random: BatchRandom) -> Tensor:
-    """The 16 x 64 image. `aspect` is the crop's shape before stretching, and `severity` in [0, 1] scales the blur."""
+def camera(canvas: Tensor, aspect: Tensor, severity: Tensor, close: Tensor | float, random: BatchRandom) -> Tensor:
+    """The 16 x 64 image.
+
+    `aspect` is the crop's shape before stretching, `severity` in [0, 1] scales the blur, and `close` is the chance
+    that a sharp crop is far larger than the input.
+    """
     aspect = aspect.clamp(*ASPECT)
     image = through_lens(canvas, aspect, severity, random)
     contrast = (canvas - image.mean((2, 3), keepdim=True)).square().mean((1, 2, 3), keepdim=True).sqrt()
@@ -141,14 +145,15 @@ def camera(canvas: Tensor, aspect: Tensor, severity: Tensor, random: BatchRandom
 
     # The sensor sees the word at its own size, and adds noise there; then the app stretches that to 64 x 16.
     near, distant = random.uniform(*SENSOR_HEIGHT), random.uniform(*DISTANT_HEIGHT)
-    height = torch.lerp(near, distant, random.chance(DISTANT_CHANCE) * (severity > 0))
-    is_close = random.chance(CLOSE_CHANCE) * (severity == 0)
+    height = torch.lerp(near, distant, random.chance(DISTANT_CHANCE * severity))
+    is_close = random.chance(close) * (severity == 0)
     height = height + is_close * CLOSE_HEIGHT
     sizes = height.clamp(max=SR_SIZE[0]), (height * aspect).clamp(MIN_SENSOR_WIDTH, SR_SIZE[1])
     sensor_filter = random.choice(SENSOR_FILTERS)
     app_filter = torch.tensor(APP_FILTERS, device=canvas.device)[random.choice(len(APP_FILTERS))]
     # Without antialiasing, any filter only picks points from a large crop.
-    app_filter = torch.where((is_close.flatten() > 0) & (app_filter >= FIRST_ALIASING_FILTER), NEAREST, app_filter)
+    close_filter = torch.where(random.chance(CLOSE_ALIASING_CHANCE) > 0, NEAREST, BICUBIC)
+    app_filter = torch.where(is_close.flatten() > 0, close_filter.flatten(), app_filter)
     to_sensor, to_input = [], []
     for full, size in zip(SR_SIZE, sizes, strict=True):
         (shrink, fit), length = _resizers(full, canvas.device), size.flatten().long()

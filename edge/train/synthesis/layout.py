@@ -25,16 +25,17 @@ SPACE_STRETCH = (0.9, 2.2)
 # Cropping. Lengths are in half heights of the text; tilt and bend are measured at its ends.
 MIN_HALF_WIDTH_PIXELS, MIN_HALF_HEIGHT_PIXELS = 3, 7
 MARGIN, MAX_CUT = 0.36, 0.04  # each margin spans the first, and starts the second inside the ink
+TIGHT_CUT = (-0.1, 0.25)  # in place of the margins
 LOOSE_CHANCE, LOOSE_MARGIN = 0.25, 0.55
 SMALL_PRINT_MARGIN = (0.3, 1.3)  # more, above and below
-TILT_SPREAD, ASKEW_TILT_SPREAD = 0.06, 0.6
-BEND_CHANCE, BEND_SPREAD = 0.4, 0.7  # of the askew ones
+TILT_SPREAD, ASKEW_TILT_SPREAD = 0.06, 0.9
+BEND_CHANCE, BEND_SPREAD = 0.4, 0.9  # of the askew ones
 TAPER_SPREAD, ASKEW_TAPER_SPREAD, MAX_TAPER = 0.02, 0.13, 0.3  # perspective
 FULL_TILT_ASPECT, FULL_BEND_ASPECT = 2, 3  # narrower texts tilt and bend less
 SHEAR_SPREAD = 0.03
-SLANT_CHANCE, SLANT_SPREAD = 0.2, 0.2
+SLANT_CHANCE, SLANT_SPREAD = 0.25, 0.22
 SHEAR_ROOM, TILT_ROOM, BEND_ROOM, TAPER_ROOM = 0.6, 0.85, 0.45, 0.7  # how far the crop grows to hold each
-STRETCH = (0.7, 1.25)  # condensed and wide faces
+STRETCH = (0.6, 1.25)  # condensed and wide faces
 MAX_DRAWN_A_WINDOW = 16  # characters: CTC needs steps to spare
 
 
@@ -131,6 +132,7 @@ def choose_framing(layout: Layout, styles: Tensor) -> Framing:
     aspect = half_width / half_height
     loose, askew, has_small_print = map(random.chance, (LOOSE_CHANCE, chances.askew, chances.small_print))
     margins = random.uniform(0, 1, 4) * (MARGIN + LOOSE_MARGIN * loose) - MAX_CUT
+    margins = torch.lerp(margins, -random.uniform(*TIGHT_CUT, 4), random.chance(chances.tight))
     margins[:, 2:] += has_small_print * random.uniform(*SMALL_PRINT_MARGIN, 2)
     left_margin, right_margin, top_margin, bottom_margin = (margins * half_height).split(1, 1)
 

@@ -26,6 +26,7 @@ OTHER_LINE_SHIFT, LINE_SPACING_EMS = (0, 30), (0.95, 1.4)
 SMALL_PRINT_SCALE, SMALL_PRINT_DISTANCE = (0.22, 0.4), (5, 9)
 DOT_PITCH, DOT_RADIUS, DOT_THRESHOLD = (2.4, 3.4), (0.35, 0.6), 0.33  # the radius is a share of the pitch
 BAND_DISTANCE, BAND_WIDTH = (1, 7), (2, 40)
+GLOW_WIDTH, GLOW_STRENGTH = 5, (0.3, 1.6)  # on the canvas; a share of the contrast
 PHOTO_STRENGTH, REFLECTION_STRENGTH = (0.05, 0.33), (0, 0.08)  # as shares of the text's contrast
 
 # Smooth noise, as its rows, its columns and the range of its strength.
@@ -145,6 +146,8 @@ class Painter:
         wear = (smooth_noise(random, 1, *WEAR) + smooth_noise(random, 1, *STREAKS)).clamp(0, 1)
         ink = torch.maximum(self.hollowed(ink) * has_text, self.other_texts(has_small_print))
         image = torch.lerp(image, ink_colour + contrast * shading, ink * (1 - wear * random.chance(chances.wear)))
+        halo = F.avg_pool2d(ink, GLOW_WIDTH, 1, GLOW_WIDTH // 2) * random.uniform(*GLOW_STRENGTH)
+        image = image + (ink_colour - ground_colour).clamp(min=0) * halo * random.chance(chances.glow)
         if photos is not None:  # as in a shop's window
             reflection = random.chance(chances.photo) * random.uniform(*REFLECTION_STRENGTH)
             image = image + contrast * reflection * _standardized(photos).flip(3)

@@ -69,20 +69,20 @@ class TextWriter:
         self.letters = [c for c in self.characters if c.isalpha() and not c.isupper()] or self.characters
         self.kinds: list[tuple[float, Style, Callable[[], str]]] = [
             (0.02, Style.WORD, self.random_characters),
-            (0.08, Style.WORD, lambda: self.code(PATTERNS)),
-            (0.31, Style.WORD, lambda: self.as_on_a_sign(self.word())),
+            (0.06, Style.WORD, lambda: self.code(PATTERNS)),
+            (0.27, Style.WORD, lambda: self.as_on_a_sign(self.word())),
             (0.02, Style.WORD, lambda: self.as_on_a_sign(self.cut_off(self.word()))),
             (0.02, Style.WORD, lambda: self.as_on_a_sign(self.cut_off(f"{self.word()} {self.word()}"))),
-            (0.23, Style.SIGN, lambda: self.as_on_a_sign(self.word())),
+            (0.33, Style.SIGN, lambda: self.as_on_a_sign(self.word())),
             (0.03, Style.SIGN, lambda: self.code(PATTERNS)),
             (0.03, Style.SIGN, lambda: self.line(2)),
             (0.01, Style.SIGN, lambda: self.code(LONG_NUMBERS)),
-            (0.09, Style.RECEIPT, lambda: self.line(self.random.randint(*LINE_PARTS))),
-            (0.03, Style.RECEIPT, lambda: self.line(1)),
+            (0.06, Style.RECEIPT, lambda: self.line(self.random.randint(*LINE_PARTS))),
+            (0.02, Style.RECEIPT, lambda: self.line(1)),
             (0.02, Style.RECEIPT, lambda: self.code(LONG_NUMBERS)),
-            (0.03, Style.DISPLAY, lambda: self.code(READINGS)),
-            (0.06, Style.PLATE, lambda: self.code(PLATES)),
-            (0.02, Style.NO_TEXT, self.word),  # it sets the picture's shape, and is not drawn
+            (0.02, Style.DISPLAY, lambda: self.code(READINGS)),
+            (0.08, Style.PLATE, lambda: self.code(PLATES)),
+            (0.01, Style.NO_TEXT, self.word),  # it sets the picture's shape, and is not drawn
         ]
 
     def text(self) -> tuple[str, Style]:
