@@ -26,14 +26,23 @@ def _after_last_layers(graph: Graph) -> set[fx.Node]:
     return found
 
 
+def _before_picture(graph: Graph) -> set[fx.Node]:
+    """The nodes that `sr` comes from, where there is such an output."""
+    found = set(graph.outputs[:-1])
+    for node in reversed(graph.nodes):
+        if node in found:
+            found.update(node.all_input_nodes)
+    return found
+
+
 class _Observing(fx.Interpreter):
-    """A histogram gives up rare extremes for finer steps. After an output's last layer, that would show in it."""
+    """A histogram gives up rare extremes for finer steps. That would show in a picture, and after a last layer."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph.to_module())
         around = (node for layer in graph.calls(CONV, LINEAR) for node in (source(layer), layer, only_user(layer)))
         self.random = torch.Generator().manual_seed(0)
-        unclipped = _after_last_layers(graph)
+        unclipped = _before_picture(graph) | _after_last_layers(graph)
         self.observers = {
             node.name: MinMaxObserver() if node in unclipped else HistogramObserver()
             for node in around

@@ -4,6 +4,7 @@ torchao's `prepare_pt2e` and `convert_pt2e` are not used: they observe and conve
 layers, and ranking the layers tries one choice for each.
 """
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -46,8 +47,9 @@ class Recipe:
     weights_only: bool = False
     activations: tuple[Any, ...] = ()  # beside ReLU, the operators that it runs on a layer's int8 output
     float_linear_outputs: bool = False  # it has a product of int8 tensors that gives floats
-    # Recurrences, and linears of up to this many rows, find their input's range at run time and give floats.
-    dynamic_rows: int = 0
+    # These find their input's range at run time, and give floats.
+    dynamic_rows: int = 0  # linears of up to this many rows
+    min_dynamic_recurrence: float = math.inf  # recurrences with this many recurrent weights in a direction
 
 
 def layers_of(graph: Graph) -> dict[str, Node]:
@@ -85,13 +87,17 @@ class _Quantizer:
         return self.graph.insert(layer, dequantize_weight, *quantize_rows(weight, limit, min_scales))
 
     def round_result(self, node: Node, span: Range, min_scale: float = 0) -> None:
+        """Where only a pool leads to the next layer, that layer's range serves both, so nothing is rounded twice."""
+        if is_call(pool := only_user(node), aten.max_pool2d.default):
+            span = self.ranges.get(pool.name, span)
         parameters = quantization_parameters(span, self.recipe.activation_type, min_scale)
         self.ranges[self.graph.append(node, fake_quantize, *parameters).name] = span
 
     def recurrence(self, layer: Node) -> None:
         """Its state's rounding at each step is left to the lowering, and so out of simulations."""
         x, state, parameters, *settings = arguments(layer)
-        x = self.graph.insert(layer, fake_quantize_rows, x) if self.recipe.dynamic_rows else x
+        if parameters[1].numel() >= self.recipe.min_dynamic_recurrence:
+            x = self.graph.insert(layer, fake_quantize_rows, x)
         rounded = [self.int8_weight(layer, tensor, 127) if tensor.ndim == 2 else tensor for tensor in parameters]
         layer.args = (x, state, rounded, *settings)
 

@@ -4,7 +4,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from converters.graph.graph import Graph
-from converters.graph.nodes import MUL, arguments, aten, is_call, source
+from converters.graph.nodes import MUL, arguments, aten, is_call, only_user, source
+from converters.rewrites.scales import as_affine
 
 
 def find_mish(graph: Graph) -> None:
@@ -48,7 +49,19 @@ def prelu_by_clamps(graph: Graph) -> None:
 
 
 def elu_by_exp(graph: Graph) -> None:
-    """ONNX Runtime's exponential is vectorized and its ELU is not. Only for an ELU with its default settings."""
+    """ONNX Runtime's exponential is vectorized and its ELU is not. Only for an ELU with its default settings.
+
+    Linear attention adds one to it, which saves a step.
+    """
+
+    def elu_plus_one(x: Tensor) -> Tensor:
+        positive = x.relu()
+        return positive + (x - positive).exp()
+
     for node in graph.calls(aten.elu.default):
         if node.args[1:] == (1, 1, 1):
-            graph.replace(node, lambda x: x.maximum(x.clamp(max=0).exp() - 1), node.args[0])
+            affine = as_affine(after) if (after := only_user(node)) else None
+            if after and affine and all((part == 1).all() for part in affine):
+                graph.replace(after, elu_plus_one, source(node))
+            else:
+                graph.replace(node, lambda x: elu_plus_one(x) - 1, source(node))

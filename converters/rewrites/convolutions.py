@@ -7,10 +7,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from converters.graph.graph import Graph
-from converters.graph.nodes import CONV, arguments, aten, has_constant_weights, is_private_call, source
+from converters.graph.nodes import CONV, arguments, aten, has_constant_weights, is_private_call, shape, source
 from converters.rewrites.layouts import SHUFFLE
 
 VECTOR_WIDTH = 16  # output channels that a convolution's kernel computes at once
+MIN_WIDENED_KERNEL = 1024  # weights for each output; a smaller convolution saves less than a shuffle costs
 
 
 def _reach_before_shuffle(taps: int, factor: int) -> int:
@@ -45,6 +46,25 @@ def shuffle_last(graph: Graph) -> None:
         early_cost = early_taps**2 * math.ceil(outputs * factor**2 / VECTOR_WIDTH)
         if early_cost <= taps**2 * math.ceil(outputs / VECTOR_WIDTH):
             graph.replace(conv, _convolve_then_shuffle, source(shuffle), weight, bias, factor)
+
+
+def _convolve_by_phases(x: Tensor, weight: Tensor, bias: Tensor, padding: list[int]) -> Tensor:
+    phases = [F.pad(weight, (left, 1 - left, top, 1 - top)) for top in (0, 1) for left in (0, 1)]
+    return F.pixel_shuffle(F.conv2d(x, torch.stack(phases, 1).flatten(0, 1), bias.repeat_interleave(4), 2, padding), 2)
+
+
+def widen_by_stride(graph: Graph) -> None:
+    """A large convolution with few outputs computes each 2 x 2 pixels at once, as four times the channels.
+
+    ONNX Runtime's int8 kernel computes up to 64 outputs at once. The convolution must have stride 1 and an even size.
+    """
+    for conv in graph.calls(CONV):
+        x, weight, bias, stride, padding, dilation, groups = arguments(conv)
+        if not has_constant_weights(conv) or [stride, dilation, groups] != [[1, 1], [1, 1], 1]:
+            continue
+        is_narrow = len(weight) <= VECTOR_WIDTH and weight[0].numel() >= MIN_WIDENED_KERNEL
+        if is_narrow and not any(size % 2 for size in shape(conv)[-2:]):
+            graph.replace(conv, _convolve_by_phases, x, weight, bias, padding)
 
 
 def pad_by_slices(graph: Graph) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import permutations
 from typing import Any, cast
 
 import torch
@@ -119,6 +120,20 @@ def _transposed(x: Tensor, size: list[int], order: list[int], result: torch.Size
     return (x.reshape(size).permute(order) if len(order) > 1 else x).reshape(result)
 
 
+def _chain_up_to(last: Node) -> list[Node]:
+    chain = [last]
+    while is_call(source(chain[0]), RESHAPE, PERMUTE):
+        chain.insert(0, source(chain[0]))
+    return chain
+
+
+def _positions_after(chain: list[Node]) -> Tensor:
+    positions = _positions(shape(source(chain[0])))
+    for node in chain:
+        positions = apply_call(node, positions)
+    return positions
+
+
 def merge_layouts(graph: Graph) -> None:
     """A chain of reshapes and transposes becomes at most one transpose, of as few axes as can be.
 
@@ -127,18 +142,30 @@ def merge_layouts(graph: Graph) -> None:
     for last in graph.calls(RESHAPE, PERMUTE):
         if all(is_call(user, RESHAPE, PERMUTE) for user in last.users):
             continue
-        chain = [last]
-        while is_call(source(chain[0]), RESHAPE, PERMUTE):
-            chain.insert(0, source(chain[0]))
-        if sum(is_call(node, PERMUTE) for node in chain) > 1 or any(len(shape(node)) > MAX_AXES for node in chain):
-            positions = _positions(shape(source(chain[0])))
-            for node in chain:
-                positions = apply_call(node, positions)
-            if transpose := _as_one_transpose(positions):
-                graph.replace(last, _transposed, source(chain[0]), *transpose, shape(last))
+        chain = _chain_up_to(last)
+        is_lone = sum(is_call(node, PERMUTE) for node in chain) <= 1
+        if is_lone and all(len(shape(node)) <= MAX_AXES for node in chain):
+            continue
+        if transpose := _as_one_transpose(_positions_after(chain)):
+            graph.replace(last, _transposed, source(chain[0]), *transpose, shape(last))
     for node in graph.calls(RESHAPE):
         if is_call(source(node), RESHAPE):
             graph.replace(node, torch.reshape, source(source(node)), shape(node))
+
+
+def transpose_operands_once(graph: Graph) -> None:
+    """Where one transpose can give a batched product its operand, such as attention's heads, no reshape follows it.
+
+    ONNX Runtime then makes the transpose part of the product.
+    """
+    for product in graph.calls(aten.bmm.default):
+        for operand in [node for node in product.all_input_nodes if is_call(node, RESHAPE)]:
+            positions = _positions_after(chain := _chain_up_to(operand))
+            for order in map(list, permutations(range(3))):
+                size = torch.Size(positions.shape[order.index(axis)] for axis in range(3))
+                if _positions(size).permute(order).equal(positions):
+                    graph.replace(operand, _transposed, source(chain[0]), size, order, positions.shape)
+                    break
 
 
 def merge_duplicates(graph: Graph) -> None:

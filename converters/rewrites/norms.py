@@ -5,7 +5,19 @@ from torch import Tensor
 from torch.fx import Node
 
 from converters.graph.graph import Graph
-from converters.graph.nodes import ADD, LINEAR, arguments, aten, has_constant_weights, is_call, shape, source
+from converters.graph.nodes import (
+    ADD,
+    LINEAR,
+    MUL,
+    PERMUTE,
+    arguments,
+    aten,
+    has_constant_weights,
+    is_call,
+    is_private_call,
+    shape,
+    source,
+)
 
 NORM, MEAN = aten.layer_norm.default, aten.mean.dim
 
@@ -54,35 +66,69 @@ def norms_on_rows(graph: Graph) -> None:
         graph.replace(norm, lambda x, *rest: NORM(x.reshape(-1, x.shape[-1]), *rest).reshape(x.shape))
 
 
-def _is_global_pool(node: Node) -> bool:
-    return len(shape(node)) == 4 and node.args[1] == [2, 3]
+def _are_adjacent(axes: list[int]) -> bool:
+    return axes[-1] - axes[0] < len(axes)
 
 
-def means_of_rows(graph: Graph) -> None:
-    """A mean or a sum runs along the last axis, where the values lie side by side. A global pool stays as it is."""
-
-    def mean_of_rows(x: Tensor, axes: list[int], result: torch.Size) -> Tensor:
-        others = [axis for axis in range(x.ndim) if axis not in axes]
-        return x.permute(others + axes).flatten(len(others)).mean(-1, keepdim=True).reshape(result)
+def simplify_means(graph: Graph) -> None:
+    """A sum becomes a mean, and a mean runs along adjacent axes, with no transpose before it that it does not need."""
 
     def sum_by_mean(x: Tensor, axes: list[int] | None, keep: bool) -> Tensor:
         means = x.mean(axes, keep)
         return means * (x.numel() // means.numel())
 
+    def mean_then_transpose(x: Tensor, order: list[int], axes: list[int]) -> Tensor:
+        return x.mean([order[axis] for axis in axes], keepdim=True).permute(order)
+
+    def mean_of_rows(x: Tensor, axes: list[int], result: torch.Size) -> Tensor:
+        others = [axis for axis in range(x.ndim) if axis not in axes]
+        return x.permute(others + axes).flatten(len(others)).mean(-1, keepdim=True).reshape(result)
+
     for node in graph.calls(aten.sum.dim_IntList):
         if source(node).meta["val"].is_floating_point() and not node.kwargs:
             graph.replace(node, sum_by_mean)
     for node in graph.calls(MEAN):
-        if not node.kwargs and not _is_global_pool(node) and node.args[1] != [len(shape(node)) - 1]:
+        x, axes, _ = arguments(node)
+        if not node.kwargs and is_call(x, PERMUTE) and axes[-1] < len(shape(x)) - 1:
+            graph.replace(node, mean_then_transpose, *x.args, axes)
+    for node in graph.calls(MEAN):
+        if not node.kwargs and not _are_adjacent(arguments(node)[1]):
             graph.replace(node, mean_of_rows, *node.args[:2], shape(node))
 
 
-def means_as_pools(graph: Graph) -> None:
-    """The one mean that XNNPACK takes is a global average pool, so each row becomes a channel of one image."""
+def _as_three_axes(x: Tensor, axes: list[int]) -> Tensor:
+    """Those before the adjacent `axes`, these, and those after."""
+    return x.reshape(x.shape[: axes[0]].numel(), -1, x.shape[axes[-1] + 1 :].numel())
 
-    def pool(x: Tensor, result: torch.Size) -> Tensor:
-        return MEAN(x.reshape(1, -1, 1, x.shape[-1]), [2, 3], True).reshape(result)
+
+def means_as_products(graph: Graph) -> None:
+    """ONNX Runtime's mean down columns is many times as slow as a product with a constant row."""
+
+    def product(x: Tensor, axes: list[int], result: torch.Size) -> Tensor:
+        columns = _as_three_axes(x, axes)
+        return (torch.full((1, columns.shape[1]), 1 / columns.shape[1], dtype=x.dtype) @ columns).reshape(result)
 
     for node in graph.calls(MEAN):
-        if node.args[1] == [len(shape(node)) - 1]:
-            graph.replace(node, pool, source(node), shape(node))
+        x, axes, _ = arguments(node)
+        if not node.kwargs and shape(x)[axes[-1] + 1 :].numel() > 1:
+            graph.replace(node, product, x, axes, shape(node))
+
+
+def means_as_pools(graph: Graph) -> None:
+    """The one mean that XNNPACK takes is a global average pool, which is fast down the columns of a matrix.
+
+    It squares as it pools, if the product comes right before it.
+    """
+
+    def pool(x: Tensor, axes: list[int], squares: bool, result: torch.Size) -> Tensor:
+        if axes == [x.ndim - 1]:
+            x, axes = x.permute(-1, *range(x.ndim - 1)), [0]
+        channels_last = _as_three_axes(x, axes)[:, None]
+        pooled = channels_last * channels_last if squares else channels_last
+        return MEAN(pooled.permute(0, 3, 1, 2), [2, 3], True).reshape(result)  # ExecuTorch transposes it back
+
+    for node in graph.calls(MEAN):
+        x, axes, _ = arguments(node)
+        if not node.kwargs and (len(shape(x)), axes) != (4, [2, 3]):
+            squares = is_private_call(x, MUL) and x.args[0] is x.args[1]
+            graph.replace(node, pool, source(x) if squares else x, axes, squares, shape(node))

@@ -122,7 +122,7 @@ class LoopOnShortAxes(Loop):
         return torch.cat([step[:, None] for step in steps], 1)
 
 
-def _unroll(graph: Graph, node: Node, loop: type[Loop]) -> None:
+def unroll(graph: Graph, node: Node, loop: type[Loop]) -> None:
     x, initial, parameters, *_ = arguments(node)
     input_weights, weights, input_biases, biases = (parameters[index::4] for index in range(4))
     projected = graph.insert(node, lambda x: F.linear(x, _joined(input_weights), torch.cat(input_biases)), x)
@@ -149,7 +149,7 @@ def unroll_recurrences(graph: Graph, loop: type[Loop] = Loop) -> None:
     """For the layers that `split_recurrences` leaves, float or int8. Their inputs are projected outside the loop."""
     for node in graph.calls(*RECURRENCES):
         if is_single_layer(node):
-            _unroll(graph, node, loop)
+            unroll(graph, node, loop)
 
 
 def is_single_layer(node: Node) -> bool:

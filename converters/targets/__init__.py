@@ -10,8 +10,13 @@ from converters.quantization.quantize import Recipe
 from converters.rewrites import Rewrite
 from converters.rewrites.activations import find_mish, leaky_relu_for_prelu, mish_without_softplus
 from converters.rewrites.convolutions import shuffle_last
-from converters.rewrites.layouts import merge_duplicates, merge_layouts, pointwise_before_layouts
-from converters.rewrites.norms import means_of_rows
+from converters.rewrites.layouts import (
+    merge_duplicates,
+    merge_layouts,
+    pointwise_before_layouts,
+    transpose_operands_once,
+)
+from converters.rewrites.norms import simplify_means
 from converters.rewrites.products import (
     flatten_products,
     linears_for_constant_products,
@@ -51,10 +56,10 @@ FUSING_REWRITES: list[Rewrite] = [
     merge_sibling_products,
     mish_without_softplus,
     resize_by_matrices,
-    means_of_rows,
+    simplify_means,
     flatten_products,
 ]
-TIDYING_REWRITES: list[Rewrite] = [pointwise_before_layouts, merge_layouts, merge_duplicates]
+TIDYING_REWRITES: list[Rewrite] = [pointwise_before_layouts, merge_layouts, transpose_operands_once, merge_duplicates]
 
 
 def rewrites_with(*own: Rewrite) -> list[Rewrite]:

@@ -82,7 +82,7 @@ TARGET = Target(
         transpose_for_shuffle, expand_by_sum, pad_by_slices, pools_for_maxima, prelu_by_clamps, keep_tokens_centred
     ),
     # Static int8 would round the gates and the logits too; the dynamic kernels give floats and cost little on few rows.
-    recipe=Recipe(activations=(aten.leaky_relu.default, aten.elu.default), dynamic_rows=256),
+    recipe=Recipe(activations=(aten.leaky_relu.default, aten.elu.default), dynamic_rows=256, min_dynamic_recurrence=0),
     lower=lower,
     packages=("executorch",),
 )

@@ -12,27 +12,23 @@ from converters.quantization.int8_graph import stay_in_int8
 from converters.quantization.quantize import Recipe
 from converters.rewrites import apply_rewrites
 from converters.rewrites.activations import elu_by_exp
-from converters.rewrites.norms import norms_on_rows
+from converters.rewrites.convolutions import widen_by_stride
+from converters.rewrites.norms import means_as_products, norms_on_rows
 from converters.targets import Lowering, Target, rewrites_with
+from converters.targets.onnx.export import export_onnx
 from converters.targets.onnx.integer_operators import use_integer_operators
+from converters.targets.onnx.scan import attach_steps, scan_recurrences
 from edge.contract import Metadata
 from edge.outputs import SIGNATURE
 from edge.runtimes.checksum import BLANK_CHECKSUM, with_checksum
 
-OPSET, IR_VERSION = 18, 8  # what ONNX Runtime 1.14 brought; the exporter would claim a newer IR than the graph needs
+IR_VERSION = 8  # what ONNX Runtime 1.14 brought; the exporter would claim a newer IR than the graph needs
 
 
 def lower(graph: Graph, metadata: Metadata, path: Path) -> Lowering:
-    program = apply_rewrites(graph, [stay_in_int8, use_integer_operators]).export()
-    outputs = metadata.geometry.output_names
-    exported = torch.onnx.export(
-        program, input_names=["image"], output_names=outputs, opset_version=OPSET, verbose=False
-    )
-    assert exported
-    proto = exported.model_proto
-    body = proto.graph
-    for part in (body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer):
-        part.ClearField("metadata_props")  # stack traces, with this machine's paths in them
+    graph = apply_rewrites(graph, [stay_in_int8, scan_recurrences, use_integer_operators])
+    proto = export_onnx(graph.export(), ["image"], metadata.geometry.output_names)
+    attach_steps(proto, graph)
     proto.ir_version, proto.producer_name, proto.producer_version = IR_VERSION, SIGNATURE, ""
     onnx.helper.set_model_props(proto, asdict(metadata) | {"checksum": BLANK_CHECKSUM})
     onnx.checker.check_model(proto, full_check=True)
@@ -42,10 +38,14 @@ def lower(graph: Graph, metadata: Metadata, path: Path) -> Lowering:
 
 TARGET = Target(
     name="onnx",
-    rewrites=rewrites_with(elu_by_exp, norms_on_rows),
+    rewrites=rewrites_with(widen_by_stride, elu_by_exp, means_as_products, norms_on_rows),
     # Without VNNI, x86 adds two 8-bit products in 16 bits. With 7-bit weights that cannot saturate.
     recipe=Recipe(
-        weight_limit=64, activation_type=torch.uint8, activations=(aten.leaky_relu.default,), float_linear_outputs=True
+        weight_limit=64,
+        activation_type=torch.uint8,
+        activations=(aten.leaky_relu.default,),
+        float_linear_outputs=True,
+        min_dynamic_recurrence=100_000,
     ),
     lower=lower,
     packages=("onnx", "onnxruntime"),

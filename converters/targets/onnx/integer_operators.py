@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import Node
-from torch.onnx.ops import symbolic
+from torch.onnx.ops import symbolic, symbolic_multi_out
 
 from converters.graph.graph import Graph
 from converters.graph.nodes import CONV, LINEAR, RECURRENCES, arguments, is_call, only_user, shape, source, weights_of
-from converters.quantization.operators import DEQUANTIZE, DEQUANTIZE_WEIGHT, QUANTIZE
+from converters.quantization.operators import DEQUANTIZE, DEQUANTIZE_ROWS, DEQUANTIZE_WEIGHT, QUANTIZE
 
 
 def _dequantized(values: Tensor, *parameters: Tensor) -> Tensor:
@@ -28,6 +28,16 @@ def gemm(rows: Tensor, weight: list[Tensor], bias: list[Tensor]) -> Tensor:
 
 def integer_conv(inputs: list[Tensor], attributes: dict[str, Any], size: list[int]) -> Tensor:
     return symbolic("QLinearConv", inputs, attributes, dtype=torch.uint8, shape=size)
+
+
+def dynamic_product(x: Tensor, values: Tensor, scales: Tensor, bias: Tensor) -> Tensor:
+    """One range serves all the rows. The weights are unsigned, which cannot saturate with all 8 bits."""
+    rows, scale, zero_point = symbolic_multi_out(
+        "DynamicQuantizeLinear", (x,), dtypes=(torch.uint8, torch.float32, torch.uint8), shapes=(x.shape, (), ())
+    )
+    inputs = rows, values, zero_point, torch.tensor(128, dtype=torch.uint8)
+    sums = symbolic("MatMulInteger", inputs, dtype=torch.int32, shape=(*x.shape[:-1], len(scales)))
+    return sums.float() * (scale * scales) + bias
 
 
 def scaled(values: Tensor, scales: Tensor) -> Tensor:
@@ -56,6 +66,13 @@ def _replace_linear(graph: Graph, layer: Node) -> None:
         graph.replace(layer, torch.reshape, product, shape(layer))
 
 
+def _replace_dynamic_linear(graph: Graph, layer: Node) -> None:
+    rounded, weight, bias = arguments(layer)
+    values, scales, *_ = arguments(weight)
+    inputs = source(source(rounded)), (values.T.int() + 128).byte(), scales, bias
+    graph.redirect(layer, graph.insert_call(layer, dynamic_product, *inputs, example=layer.meta["val"]))
+
+
 def _replace_convolution(graph: Graph, layer: Node) -> None:
     x, weight, _, stride, padding, dilation, groups = arguments(layer)
     [quantize] = layer.users
@@ -72,7 +89,7 @@ def _replace_convolution(graph: Graph, layer: Node) -> None:
 
 
 def use_integer_operators(graph: Graph) -> None:
-    """For export only: torch cannot run the result. ONNX's LSTM and GRU take floats, so only their storage is int8."""
+    """For export only: torch cannot run the result. A recurrence that is still whole is only stored in int8."""
     for layer in graph.calls(CONV, LINEAR, *RECURRENCES):
         if not is_call(weights_of(layer)[0], DEQUANTIZE_WEIGHT):
             continue
@@ -82,5 +99,7 @@ def use_integer_operators(graph: Graph) -> None:
                 graph.redirect(
                     weight, graph.insert_call(weight, scaled, values, scales[:, None], example=weight.meta["val"])
                 )
+        elif is_call(source(layer), DEQUANTIZE_ROWS):
+            _replace_dynamic_linear(graph, layer)
         else:
             (_replace_linear if layer.target == LINEAR else _replace_convolution)(graph, layer)
