@@ -14,7 +14,7 @@ from torch import nn
 import edge
 from benchmarks.contenders import Contender, deployed_module, pp_ocr
 from benchmarks.race import Figures, peak_memory_mb, race
-from benchmarks.stock import stock_executorch, stock_onnx
+from benchmarks.stock import stock_executorch, stock_lowering, stock_onnx
 from converters.conversion import convert_job
 from converters.graph.export import export_graph
 from converters.job import Job
@@ -22,6 +22,8 @@ from converters.quantization.int8_graph import stay_in_int8
 from converters.quantization.quantize import quantize
 from converters.quantization.simulation import total_multiply_accumulates
 from converters.rewrites import apply_rewrites
+from converters.rewrites.norms import means_as_pools
+from converters.rewrites.recurrence import unroll_recurrences
 from converters.targets import target_named
 from converters.targets.executorch.partitioner import lower_to_xnnpack
 from edge.bench.stopwatch import milliseconds
@@ -69,9 +71,9 @@ class Entrants:
         contender = self.built(
             name, target.suffix, partial(convert_job, Job(self.job.source), target, "int8", verify=False)
         )
-        if missed := contender.missed_limits(self.job):
+        if missed := contender.find_missed_limits(self.job):
             raise CheckFailed(f"{name} fails parity, so it is not timed: {', '.join(missed)}")
-        return contender
+        return replace(contender, missed_limits=missed)
 
     def peer(self, name: str, suffix: str, build: Callable[[Path], object], **settings: Any) -> list[Contender]:
         """A peer's recipe may fail on a model, or write a file that does not run. That is shown, and it is left out."""
@@ -91,6 +93,14 @@ class Entrants:
 
     def executorch(self) -> Iterator[Contender]:
         yield from self.stock("ExecuTorch", ".pte", stock_executorch)
+        yield from self.peer("ExecuTorch, our rewrites, stock partitioner", ".pte", self.lower_publicly)
+
+    def lower_publicly(self, path: Path) -> None:
+        """Our rewrites and int8 layers, without the code that needs ExecuTorch's private names."""
+        target = target_named("executorch")
+        graph = apply_rewrites(self.job.graph, target.rewrites)
+        graph = quantize(graph, self.job.ranges(graph, target), replace(target.recipe, activations=()))
+        stock_lowering(apply_rewrites(graph, [means_as_pools, unroll_recurrences]).export(), path)
 
     def onnx(self) -> Iterator[Contender]:
         yield from self.stock("ONNX Runtime", ".onnx", stock_onnx)
@@ -129,7 +139,9 @@ def report(
     results = {}
     for index, contender in enumerate(contenders):
         accuracy = contender.accuracy(entries) if entries else None
-        missed = contender.missed_limits(job) if job and not contender.is_pp_ocr else None
+        missed = contender.missed_limits
+        if job and missed is None and not contender.is_pp_ocr:
+            missed = contender.find_missed_limits(job)
         latency = {count: times[index] for count, times in latencies.items()}
         row = Figures(latency, peak_memory_mb(contender), contender.size_mb, contender.convert_s, accuracy, missed)
         cells = [f"{figure.p50:.2f}" for figure in latency.values()]

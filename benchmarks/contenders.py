@@ -45,6 +45,7 @@ class Contender:
     float_type: str = "f32"  # OpenVINO's
     is_pp_ocr: bool = False  # it takes BGR in [-1, 1]
     windows: int = 1  # the runs that one crop takes
+    missed_limits: list[str] | None = None  # where it was judged as it was built
 
     def import_runtime(self) -> Any:
         is_openvino = isinstance(self.model, Path) and self.model.suffix == ".xml"
@@ -77,7 +78,7 @@ class Contender:
             right += metrics.is_correct(text, entry.label or "", "")
         return right / len(entries)
 
-    def missed_limits(self, job: Job) -> list[str]:
+    def find_missed_limits(self, job: Job) -> list[str]:
         """Those of the int8 gate. An untrained model is sure of no sample, which is no fault of a file."""
         infer = self.open(1)
 

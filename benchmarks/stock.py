@@ -11,6 +11,10 @@ from torch import Tensor, nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 
+def stock_lowering(program: torch.export.ExportedProgram, path: Path) -> None:
+    path.write_bytes(to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch().buffer)
+
+
 def stock_executorch(model: nn.Module, calibration: Tensor, precision: str, path: Path) -> None:
     example = (calibration[:1],)
     if precision == "int8":
@@ -20,8 +24,7 @@ def stock_executorch(model: nn.Module, calibration: Tensor, precision: str, path
             for image in calibration.split(1):
                 prepared(image)
         model = convert_pt2e(prepared)
-    lowered = to_edge_transform_and_lower(torch.export.export(model, example), partitioner=[XnnpackPartitioner()])
-    path.write_bytes(lowered.to_executorch().buffer)
+    stock_lowering(torch.export.export(model, example), path)
 
 
 class CalibrationImages(CalibrationDataReader):

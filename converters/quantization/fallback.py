@@ -10,7 +10,9 @@ from edge.contract import Metadata
 from edge.parity.reference import Reference
 from edge.ui.terminal import say, track
 
-RANKING_SAMPLES = 16
+RANKING_SAMPLES = 8
+# A few samples rule out most candidates. They get more room, since their error is a rough estimate.
+SCREENING_SAMPLES, SCREENING_ROOM = 24, 1.25
 # Below this share of what the recipe can make int8, the file would be int8 in name only.
 MIN_INT8_KEPT = 0.25
 # How much of the gate's limits a model may use on the tuning samples, so that it also passes on others. A fallback
@@ -43,9 +45,13 @@ def choose_float_layers(
     graph: Graph, metadata: Metadata, ranges: Ranges, recipe: Recipe, tuning: Reference
 ) -> list[str]:
     """The fewest of the most sensitive layers that are enough, in simulation. None, if too many would be needed."""
+    metadata = replace(metadata, calibration="")
 
     def is_good(candidate: Graph, max_error_share: float) -> bool:
-        verdict = simulate(candidate, replace(metadata, calibration=""), tuning)
+        screening = simulate(candidate, metadata, tuning.first(SCREENING_SAMPLES))
+        if screening.error_share > SCREENING_ROOM * max_error_share:
+            return False
+        verdict = simulate(candidate, metadata, tuning)
         return not verdict.failures and verdict.error_share <= max_error_share
 
     all_int8 = quantize(graph, ranges, recipe)

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import json
 import signal
 import sys
@@ -98,6 +99,7 @@ def run(
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts and devices are tidied then too
+    gc.set_threshold(100_000)  # at Python's own, collecting takes a fifth of ExecuTorch's lowering
     inputs, outputs = input_paths(args), shared_outputs(args)
     with terminal.attached(args.verbose):
         try:
