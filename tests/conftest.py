@@ -1,3 +1,4 @@
+import gc
 import os
 import runpy
 import shutil
@@ -19,6 +20,7 @@ from tests.tiny import tiny_pipeline
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)  # the tests run side by side
+gc.set_threshold(100_000)  # as the commands do
 
 
 @pytest.fixture(scope="session")

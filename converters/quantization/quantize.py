@@ -88,7 +88,7 @@ class _Quantizer:
 
     def round_result(self, node: Node, span: Range, min_scale: float = 0) -> None:
         """Where only a pool leads to the next layer, that layer's range serves both, so nothing is rounded twice."""
-        if is_call(pool := only_user(node), aten.max_pool2d.default):
+        if (pool := only_user(node)) and pool.target == aten.max_pool2d.default:
             span = self.ranges.get(pool.name, span)
         parameters = quantization_parameters(span, self.recipe.activation_type, min_scale)
         self.ranges[self.graph.append(node, fake_quantize, *parameters).name] = span

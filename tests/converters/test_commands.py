@@ -62,7 +62,8 @@ def test_sensitive_layers_stay_in_float_and_diagnose_names_them(command, tmp_pat
     assert {row["layer"] for row in report["layers"][:2]} == {"sr.conv2", "sr.conv3"}
 
 
-def test_a_failing_conversion_leaves_the_old_output(command, tmp_path, untrained):
+def test_a_failing_conversion_leaves_the_old_output(command, monkeypatch, tmp_path, untrained):
+    monkeypatch.setattr("converters.quantization.fallback.MIN_INT8_KEPT", 1)  # float layers could make up for it
     (tmp_path / "black").mkdir()
     Image.new("RGB", (64, 16)).save(tmp_path / "black/0.png")
     shutil.copy(RELEASED / "digits.onnx", "old.onnx")

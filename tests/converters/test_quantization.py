@@ -3,14 +3,18 @@
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 
 from converters.graph.export import export_graph
-from converters.graph.nodes import CONV, aten
+from converters.graph.nodes import CONV, aten, source
 from converters.quantization.calibration import calibrate
-from converters.quantization.operators import fake_quantize
+from converters.quantization.int8_graph import stay_in_int8
+from converters.quantization.operators import QUANTIZE, fake_quantize
 from converters.quantization.quantize import Recipe, quantization_parameters, quantize
 from converters.quantization.weights import round_with_error_compensation
 from edge.data.embedded import embedded_samples
+from edge.data.samples import stack_images
+from tests.converters.networks import Layer
 from tests.tiny import tiny_pipeline
 
 
@@ -26,6 +30,31 @@ def test_layers_kept_in_float_are_untouched():
     mixed = quantize(graph, calibrate(graph, embedded_samples("calibration")[:4]), Recipe(), ["conv2"])
     assert [isinstance(conv.args[1], torch.Tensor) for conv in mixed.calls(CONV)] == [False, True, False]
     assert [relu.meta["module"] for relu in mixed.calls(aten.relu.default)] == ["relu2"]
+
+
+def test_rare_extremes_are_kept_on_the_way_to_the_picture_and_given_up_in_the_recognizer():
+    def spiky(x, first, second):
+        return second(first(x) ** 6)
+
+    torch.manual_seed(0)
+    sr, recognizer = (Layer(spiky, nn.Conv2d(3, 8, 3), nn.Conv2d(8, 3, 3)) for _ in range(2))
+    recognizer.load_state_dict(sr.state_dict())
+    samples = embedded_samples("calibration")[:16]
+    images = torch.tensor(stack_images(samples))
+    graph = export_graph(Layer(lambda x, a, b: (a(x), b(x)), sr, recognizer), images[:1])
+    ranges = calibrate(graph, samples)
+    first = next(module for module in sr.modules() if isinstance(module, nn.Conv2d))
+    largest = (first(images) ** 6).max().item()
+    in_sr, in_recognizer = (ranges[source(output).name][1] for output in graph.outputs)
+    assert in_recognizer < 0.99 * largest < in_sr
+
+
+def test_a_pool_between_two_layers_does_not_round_twice():
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(8, 8, 3))
+    graph = export_graph(model, torch.zeros(1, 3, 16, 64))
+    graph = quantize(graph, calibrate(graph, embedded_samples("calibration")[:4]), Recipe())
+    stay_in_int8(graph)
+    assert len({node.args[1:] for node in graph.calls(QUANTIZE)}) == 3  # the input, the middle and the output
 
 
 @given(st.integers(1, 5), st.integers(0, 999))

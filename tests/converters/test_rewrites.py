@@ -16,8 +16,9 @@ from converters.graph.graph import Graph
 from converters.graph.nodes import CONV, PERMUTE, aten
 from converters.rewrites import apply_rewrites
 from converters.rewrites.activations import elu_by_exp, mish_without_softplus
-from converters.rewrites.convolutions import shuffle_last
-from converters.rewrites.layouts import merge_layouts, transpose_for_shuffle
+from converters.rewrites.convolutions import shuffle_last, widen_by_stride
+from converters.rewrites.layouts import merge_layouts, transpose_for_shuffle, transpose_operands_once
+from converters.rewrites.norms import means_as_pools, means_as_products, simplify_means
 from converters.rewrites.recurrence import Loop, LoopOnShortAxes, split_recurrences, unroll_recurrences
 from converters.targets import target_named
 from tests.converters import networks
@@ -156,6 +157,40 @@ def test_any_chain_of_layouts_keeps_its_order_and_gets_no_longer(steps):
     graph = apply_rewrites(Graph.record(move, counting), [merge_layouts])
     assert len(list(graph.calls(PERMUTE))) <= len(steps)
     assert_computes(graph, move(counting), counting, atol=0)
+
+
+@given(st.permutations([2, 3, 4]), st.permutations(range(3)), st.sampled_from([(2, 3, 4), (4, 2, 3), (2, 2, 6)]))
+def test_a_products_operand_keeps_its_order_with_one_transpose(size, order, operand_size):
+    def product(x):
+        operand = x.reshape(1, *size).permute(0, *(axis + 1 for axis in order)).reshape(operand_size)
+        return (torch.bmm(operand, operand.transpose(1, 2)),)
+
+    counting = torch.arange(24.0)
+    graph = apply_rewrites(Graph.record(product, counting), [transpose_operands_once])
+    assert_computes(graph, product(counting), counting, atol=0)
+
+
+@given(st.tuples(*[sizes] * 4), st.permutations(range(4)), st.sets(st.integers(0, 3), min_size=1), st.booleans())
+def test_a_mean_along_any_axes_is_exact_as_a_pool_and_as_a_product(size, order, axes, squares):
+    def mean(x):
+        x = x.permute(order)
+        return ((x * x if squares else x).mean(list(axes)),)
+
+    x = torch.randn(size).double()
+    for last in means_as_pools, means_as_products:
+        assert_computes(apply_rewrites(Graph.record(mean, x), [simplify_means, last]), mean(x), x)
+
+
+@given(st.tuples(*[st.integers(3, 5)] * 2), st.tuples(*[st.integers(0, 2)] * 2), st.tuples(sizes, sizes))
+def test_a_narrow_convolution_is_widened_exactly_where_its_size_is_even(kernel, padding, size):
+    conv, x = (
+        nn.Conv2d(128, 3, kernel, padding=padding).double(),
+        torch.randn(1, 128, size[0] + 4, size[1] + 4).double(),
+    )
+    graph = apply_rewrites(Graph.record(lambda x: [conv(x)], x), [widen_by_stride])
+    is_even = not any(length % 2 for length in conv(x).shape[2:])
+    assert [len(node.args[1]) for node in graph.calls(CONV)] == [12 if is_even else 3]
+    assert_computes(graph, conv(x).detach(), x)
 
 
 @pytest.mark.parametrize(("rewrite", "activation"), [(mish_without_softplus, F.mish), (elu_by_exp, F.elu)])

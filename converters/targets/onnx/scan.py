@@ -1,5 +1,7 @@
 """An int8 recurrence as a Scan over its step, since ONNX's own LSTM and GRU take only floats."""
 
+from typing import Any
+
 import onnx
 import torch
 from torch import Tensor, nn
@@ -38,7 +40,7 @@ class Scan(Loop):
 
     def forward(self, projected: Tensor, *states: Tensor) -> tuple[Tensor, ...]:
         time_axes, directions = [1] * self.directions, list(range(self.directions))
-        attributes = {
+        attributes: dict[str, Any] = {
             "num_scan_inputs": self.directions,
             "scan_input_axes": time_axes,
             "scan_output_axes": time_axes,
