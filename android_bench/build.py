@@ -6,13 +6,14 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from importlib.metadata import distribution, version
 from pathlib import Path
 
 import cmake
 
 from edge.errors import InputError
-from edge.files import cache_folder, scratch_beside
+from edge.files import cached_folder
 from edge.ui.terminal import say
 
 SOURCE = Path(__file__).parent / "runner"
@@ -69,31 +70,29 @@ def _runtime_libraries(engine: str, package: Path) -> dict[str, Path]:
     return {(name := f"libexecutorch{part}.so"): package / "lib" / name for part in EXECUTORCH_LIBRARIES}
 
 
+def _build(engine: str, processor: str, scratch: Path) -> Path:
+    compiler = find_compiler(processor)
+    say(f"Building the {PACKAGES[engine]} runner for {processor}, once.")
+    build, bundle, package = scratch / "build", scratch / "bundle", _package_folder(engine, processor, scratch)
+    settings = [f"-DENGINE={engine}", f"-DCMAKE_CXX_COMPILER={compiler}", f"-Dexecutorch_DIR={package}/share/cmake"]
+    settings += ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_SYSTEM_PROCESSOR={processor}"]
+    program = Path(cmake.CMAKE_BIN_DIR, "cmake")
+    _call("configure the runner's build", program, "-S", SOURCE, "-B", build, *settings)
+    _call("build the runner", program, "--build", build)
+    files = {f"{engine}-runner": build / "runner", **_runtime_libraries(engine, package)}
+    for library in (LOADERS[processor], *SYSTEM_LIBRARIES):
+        files[library] = Path(_call(f"find {library}", compiler, f"-print-file-name={library}").strip())
+    bundle.mkdir()
+    for name, file in files.items():
+        shutil.copy(file, bundle / name)
+    return bundle
+
+
 def runner_folder(engine: str, processor: str) -> Path:
     """One engine's runner, its libraries and their loader, for `aarch64` or `x86_64`."""
     sources = b"".join(path.read_bytes() for path in sorted(SOURCE.iterdir()))
     digest = hashlib.sha256(sources + runtime_version(engine).encode()).hexdigest()[:12]
-    folder = cache_folder() / f"runner-{engine}-{processor}-{digest}"
-    if folder.is_dir():
-        return folder
-    compiler = find_compiler(processor)
-    say(f"Building the {PACKAGES[engine]} runner for {processor}, once.")
-    with scratch_beside(folder) as scratch:
-        build, bundle, package = scratch / "build", scratch / "bundle", _package_folder(engine, processor, scratch)
-        settings = [f"-DENGINE={engine}", f"-DCMAKE_CXX_COMPILER={compiler}", f"-Dexecutorch_DIR={package}/share/cmake"]
-        settings += ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_SYSTEM_PROCESSOR={processor}"]
-        program = Path(cmake.CMAKE_BIN_DIR, "cmake")
-        _call("configure the runner's build", program, "-S", SOURCE, "-B", build, *settings)
-        _call("build the runner", program, "--build", build)
-        files = {f"{engine}-runner": build / "runner", **_runtime_libraries(engine, package)}
-        for library in (LOADERS[processor], *SYSTEM_LIBRARIES):
-            files[library] = Path(_call(f"find {library}", compiler, f"-print-file-name={library}").strip())
-        bundle.mkdir()
-        for name, file in files.items():
-            shutil.copy(file, bundle / name)
-        if not folder.is_dir():  # another process may have finished first
-            bundle.rename(folder)
-    return folder
+    return cached_folder(f"runner-{engine}-{processor}-{digest}", partial(_build, engine, processor))
 
 
 def launcher(folder: str, engine: str, processor: str) -> list[str]:

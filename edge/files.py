@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,6 +54,12 @@ def size_bytes(path: Path) -> int:
     return sum(file.stat().st_size for file in files if file.is_file())
 
 
-def cache_folder() -> Path:
-    """For what is built or fetched once, and can be again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "estisr-edge")
+def cached_folder(name: str, make: Callable[[Path], Path]) -> Path:
+    """What is built or fetched once. `make` gets a scratch folder, and returns the folder in it to keep."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "estisr-edge", name)
+    if not folder.is_dir():
+        with scratch_beside(folder) as scratch:
+            made = make(scratch)
+            if not folder.is_dir():  # another process may have finished first
+                made.rename(folder)
+    return folder

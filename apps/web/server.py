@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from edge.errors import InputError
-from edge.files import cache_folder, scratch_beside
+from edge.files import cached_folder
 from edge.ui.terminal import say
 
 RUNTIME = "onnxruntime-web@1.31.1"
@@ -28,24 +28,17 @@ CONTENT_TYPES = {
 POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; img-src blob: data:; frame-ancestors 'none'"
 
 
-def runtime_folder() -> Path:
-    """ONNX Runtime Web's files, which npm fetches once."""
-    folder = cache_folder() / RUNTIME
-    if folder.is_dir():
-        return folder
+def _fetch_runtime(scratch: Path) -> Path:
     if not (npm := shutil.which("npm")):
         raise InputError(f"the page needs {RUNTIME}, which npm fetches once. Install Node.js, which has npm.")
     say(f"Fetching {RUNTIME}, once.")
-    with scratch_beside(folder) as scratch:
-        done = subprocess.run([npm, "pack", RUNTIME], cwd=scratch, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise InputError(f"npm could not fetch {RUNTIME}: {' '.join(done.stderr.split())[:300]}")
-        with tarfile.open(next(scratch.glob("*.tgz"))) as package:
-            wanted = [package.getmember(f"package/dist/{name}") for name in RUNTIME_FILES]
-            package.extractall(scratch, wanted, filter="data")
-        if not folder.is_dir():  # another process may have finished first
-            (scratch / "package/dist").rename(folder)
-    return folder
+    done = subprocess.run([npm, "pack", RUNTIME], cwd=scratch, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise InputError(f"npm could not fetch {RUNTIME}: {' '.join(done.stderr.split())[:300]}")
+    with tarfile.open(next(scratch.glob("*.tgz"))) as package:
+        wanted = [package.getmember(f"package/dist/{name}") for name in RUNTIME_FILES]
+        package.extractall(scratch, wanted, filter="data")
+    return scratch / "package/dist"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -70,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 class PageServer(ThreadingHTTPServer):
     def __init__(self, host: str, port: int, model: Path) -> None:
-        page, runtime = Path(__file__).parent, runtime_folder()
+        page, runtime = Path(__file__).parent, cached_folder(RUNTIME, _fetch_runtime)
         self.files = {f"/{file.name}": file for file in (*map(page.joinpath, PAGE_FILES), *runtime.iterdir())}
         self.files |= {"/": page / "index.html", "/model.onnx": model}
         try:

@@ -86,7 +86,7 @@ def _from_array(pixels: np.ndarray) -> Image.Image:
     peak = 1 if pixels.dtype.kind in "fb" else 65535 if pixels.dtype == np.uint16 else 255
     if not 0 <= pixels.min() <= pixels.max() <= peak:
         raise ValueError(f"an array of {pixels.dtype} must lie in [0, {peak}]")
-    levels = np.rint(pixels * (255 / peak)).astype(np.uint8)
+    levels = pixels if pixels.dtype == np.uint8 else np.rint(pixels * (255 / peak)).astype(np.uint8)
     return Image.fromarray(levels[..., 0] if levels.shape[2:] == (1,) else levels)
 
 

@@ -45,7 +45,9 @@ def read_photo_files(
     detector, geometry = Detector(), runtime.metadata.geometry
     for entry, photo, _ in open_entries(entries, unreadable):
         boxes = detector.find_boxes(photo)
-        samples = (Sample.of(entry.name, straighten(photo, box), geometry=geometry) for box in boxes)
+        samples = (
+            Sample.of(entry.name, straighten(photo, box, geometry.input_size), geometry=geometry) for box in boxes
+        )
         readings = [crop.reading for crop in read_crops(runtime, samples, allow)]
         if pictures:
             save_picture(draw_readings(photo, boxes, readings), pictures[entry.name])

@@ -70,4 +70,5 @@ class Reader:
         """
         image = open_image(photo)
         corners = [corners_of(box, index, image.size) for index, box in enumerate(boxes)]
-        return self._read(((f"box {i}", straighten(image, box)) for i, box in enumerate(corners)), allow)
+        size = self.runtime.metadata.geometry.input_size
+        return self._read(((f"box {i}", straighten(image, box, size)) for i, box in enumerate(corners)), allow)

@@ -10,6 +10,8 @@ from edge.errors import InputError
 
 Box = Sequence[float] | Sequence[Sequence[float]] | np.ndarray
 MAX_OVERHANG = 1  # how far a corner may lie outside the photograph, in its widths and heights
+OVERSAMPLING = 2  # a box keeps at least this many times the pixels that the model takes, along each side
+FILTER_REACH = 3  # pixels that a bicubic filter sees on each side, and one for rounding
 
 
 def corners_of(box: Box, index: int, size: tuple[int, int]) -> np.ndarray:
@@ -37,23 +39,35 @@ def corners_of(box: Box, index: int, size: tuple[int, int]) -> np.ndarray:
     return corners
 
 
-def straighten(photo: Image.Image, corners: np.ndarray) -> Image.Image:
-    """The quadrilateral as an upright rectangle at its own resolution, with its perspective undone."""
+def _size_of(corners: np.ndarray) -> np.ndarray:
+    """Width and height, from the longer of each two opposite sides."""
     sides = np.linalg.norm(np.roll(corners, -1, 0) - corners, axis=1)
-    width, height = max(1, round(max(sides[0], sides[2]))), max(1, round(max(sides[1], sides[3])))
+    return sides.reshape(2, 2).max(0).round().clip(min=1).astype(int)
+
+
+def _reduced_around(photo: Image.Image, corners: np.ndarray, factor: int) -> tuple[Image.Image, np.ndarray]:
+    """The part of the photograph that holds the corners, smaller by a whole factor, and their places on it."""
+    margin = FILTER_REACH * factor
+    start, end = (
+        np.clip(edge, 0, photo.size).astype(int) for edge in (corners.min(0) - margin, corners.max(0) + margin)
+    )
+    return photo.reduce(factor, (*start.tolist(), *end.tolist())), (corners - start) / factor  # type: ignore[arg-type]
+
+
+def straighten(photo: Image.Image, corners: np.ndarray, input_size: tuple[int, int]) -> Image.Image:
+    """The quadrilateral as an upright rectangle, with its perspective undone. A large one shrinks, to save time."""
+    # What lies beyond the photograph's edge gets the colour of the box's first corner, which is seldom ink.
+    fill = photo.getpixel(np.clip(corners[0], 0, np.subtract(photo.size, 1)).astype(int).tolist())
+    if (factor := int((np.sort(_size_of(corners)) // np.sort(input_size)).min()) // OVERSAMPLING) > 1:
+        photo, corners = _reduced_around(photo, corners, factor)
+    width, height = _size_of(corners).tolist()
     # Pillow wants the map from the rectangle to the photograph: x' = (ax + by + c) / (gx + hy + 1), and so for y'.
     equations = []
     for (x, y), (u, v) in zip([(0, 0), (width, 0), (width, height), (0, height)], corners, strict=True):
         equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
     coefficients = np.linalg.solve(equations, corners.flatten()).tolist()
-    # What lies beyond the photograph's edge gets the colour of the box's first corner, which is seldom ink.
-    x, y = np.clip(corners[0], 0, np.subtract(photo.size, 1)).astype(int).tolist()
     return photo.transform(
-        (width, height),
-        Image.Transform.PERSPECTIVE,
-        coefficients,
-        Image.Resampling.BICUBIC,
-        fillcolor=photo.getpixel((x, y)),
+        (width, height), Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC, fillcolor=fill
     )
 
 

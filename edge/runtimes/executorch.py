@@ -34,7 +34,8 @@ os.register_at_fork(after_in_child=_loaded.clear)  # the child gets a new pool, 
 def set_threads(threads: int) -> None:
     """The pool belongs to the process, and replacing it would leave a loaded program pointing at the old one."""
     if thread_count() != threads:
-        gc.collect()
+        if _loaded:
+            gc.collect()  # one that was dropped may still be waiting in a cycle
         if _loaded:
             raise InputError("all the .pte files that a process has open share one thread count. Close the others.")
         reset_thread_pool(threads)

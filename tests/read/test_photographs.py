@@ -11,7 +11,7 @@ from PIL import Image
 
 import edge
 from edge.errors import InputError
-from edge.read.regions import reading_order
+from edge.read.regions import reading_order, straighten
 from tests.helpers import assert_refused, word_image
 
 PLACES = {"Coffee": (60, 60), "market": (380, 64), "4821": (80, 220), "Hotel": (360, 340)}
@@ -35,6 +35,17 @@ def photo():
         picture.paste(crop := word_image(word), (x, y))
         boxes.append((x, y, x + crop.width, y + crop.height))
     return picture, boxes
+
+
+@given(st.integers(-60, 500), st.integers(-60, 400), st.integers(130, 300), st.integers(-20, 20))
+def test_a_large_box_shrinks_to_the_same_picture_also_past_the_edge(left, top, height, degrees):
+    x, y = np.meshgrid(*map(np.arange, SIZE))
+    shades = 128 + 100 * np.sin(x / 25) * np.sin(y / 25) * np.sin(np.pi * x / SIZE[0]) * np.sin(np.pi * y / SIZE[1])
+    photo, corners = Image.fromarray(shades.astype(np.uint8)), rectangle(left, top, left + 400, top + height)
+    corners = turned(corners, degrees)
+    whole, small = straighten(photo, corners, (999, 999)), straighten(photo, corners, (16, 64))
+    assert small.width == 133
+    assert np.abs(np.asarray(whole.resize(small.size), float) - np.asarray(small)).mean() < 2
 
 
 def test_rectangles_and_tilted_quadrilaterals_are_read(photo):
