@@ -51,7 +51,7 @@ def _reduced_around(photo: Image.Image, corners: np.ndarray, factor: int) -> tup
     start, end = (
         np.clip(edge, 0, photo.size).astype(int) for edge in (corners.min(0) - margin, corners.max(0) + margin)
     )
-    return photo.reduce(factor, (*start.tolist(), *end.tolist())), (corners - start) / factor  # type: ignore[arg-type]
+    return photo.reduce(factor, (*start.tolist(), *end.tolist())), (corners - start) / factor
 
 
 def straighten(photo: Image.Image, corners: np.ndarray, input_size: tuple[int, int]) -> Image.Image:

@@ -58,25 +58,27 @@ def test_the_onnx_file_is_standard_and_onnx_runtime_finds_its_integer_kernels(bu
     assert [value.name for value in (*model.graph.input, *model.graph.output)] == ["image", "sr", "logits"]
     assert command("benchmarks.speed", "--profile", bundled[".onnx"], "--json", "p.json").status == 0
     operators = set(json.loads((tmp_path / "p.json").read_text())["operators"])
-    assert {"QLinearConv", "QGemm", "DynamicQuantizeMatMul"} <= operators
-    assert not {"Conv", "Gemm", "LSTM"} & operators
+    assert {"QLinearConv", "QGemm"} <= operators
+    assert not {"Conv", "Gemm"} & operators
 
 
-@pytest.mark.parametrize(("kind", "is_bidirectional"), [(nn.LSTM, False), (nn.GRU, True)])
-def test_a_wide_recurrence_runs_in_int8_in_onnx_with_any_batch_and_states(tmp_path, kind, is_bidirectional):
+@pytest.mark.parametrize(
+    ("kind", "directions", "width", "operator"),
+    [(nn.LSTM, 1, 264, "Scan"), (nn.GRU, 2, 264, "Scan"), (nn.LSTM, 2, 12, "LSTM"), (nn.GRU, 1, 12, "GRU")],
+)
+def test_onnxs_int8_recurrences_take_any_batch_and_states(tmp_path, kind, directions, width, operator):
     def read(image, rnn):
-        state = image.mean() * torch.linspace(-3, 3, 192).repeat(1 + is_bidirectional, 3, 1)
-        outputs, last = rnn(image[0].transpose(0, 1), (state, state) if kind is nn.LSTM else state)
-        return (outputs[:, :, -192:] + outputs[:, :, :192] + (last[1] if kind is nn.LSTM else last).sum(0)).reshape(
-            1, -1, 6
-        )
+        state = image.mean() * torch.linspace(-3, 3, directions * 3 * width).reshape(directions, 3, width)
+        outputs, last = rnn(image[0].transpose(0, 1), (state, -state) if kind is nn.LSTM else state)
+        finals = last[0] + last[1] if kind is nn.LSTM else last
+        return torch.cat([outputs.reshape(1, -1, 6), finals.reshape(1, -1, 6)], 1)
 
     torch.manual_seed(0)
-    network, target = Layer(read, kind(24, 192, bidirectional=is_bidirectional)).eval(), target_named("onnx")
+    network, target = Layer(read, kind(24, width, bidirectional=directions > 1)).eval(), target_named("onnx")
     job = Job(ModelSource.of(network, alphabet="01234", input_size="24x8"))
     graph = quantize(apply_rewrites(job.graph, target.rewrites), {}, target.recipe)
     target.lower(graph, job.metadata(target, "int8"), path := tmp_path / "m.onnx")
-    assert "Scan" in {node.op_type for node in onnx.load(path).graph.node}
+    assert operator in {node.op_type for node in onnx.load(path).graph.node}
     image = torch.rand(1, 3, 8, 24)
     wanted = network(image).detach().numpy()
     assert np.abs(open_model(path).run(image.numpy()).logits - wanted).max() < 0.05 * wanted.std()

@@ -17,7 +17,7 @@ from converters.rewrites.norms import means_as_products, norms_on_rows
 from converters.targets import Lowering, Target, rewrites_with
 from converters.targets.onnx.export import export_onnx
 from converters.targets.onnx.integer_operators import use_integer_operators
-from converters.targets.onnx.scan import attach_steps, scan_recurrences
+from converters.targets.onnx.recurrences import attach_steps, lower_recurrences
 from edge.contract import Metadata
 from edge.outputs import SIGNATURE
 from edge.runtimes.checksum import BLANK_CHECKSUM, with_checksum
@@ -26,7 +26,7 @@ IR_VERSION = 8  # what ONNX Runtime 1.14 brought; the exporter would claim a new
 
 
 def lower(graph: Graph, metadata: Metadata, path: Path) -> Lowering:
-    graph = apply_rewrites(graph, [stay_in_int8, scan_recurrences, use_integer_operators])
+    graph = apply_rewrites(graph, [stay_in_int8, lower_recurrences, use_integer_operators])
     proto = export_onnx(graph.export(), ["image"], metadata.geometry.output_names)
     attach_steps(proto, graph)
     proto.ir_version, proto.producer_name, proto.producer_version = IR_VERSION, SIGNATURE, ""
@@ -45,7 +45,7 @@ TARGET = Target(
         activation_type=torch.uint8,
         activations=(aten.leaky_relu.default,),
         float_linear_outputs=True,
-        min_dynamic_recurrence=100_000,
+        min_dynamic_recurrence=200_000,  # a narrower one is faster in float, as a single operator
     ),
     lower=lower,
     packages=("onnx", "onnxruntime"),

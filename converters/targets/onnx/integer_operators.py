@@ -12,7 +12,7 @@ from torch.fx import Node
 from torch.onnx.ops import symbolic, symbolic_multi_out
 
 from converters.graph.graph import Graph
-from converters.graph.nodes import CONV, LINEAR, RECURRENCES, arguments, is_call, only_user, shape, source, weights_of
+from converters.graph.nodes import CONV, LINEAR, arguments, is_call, only_user, shape, source
 from converters.quantization.operators import DEQUANTIZE, DEQUANTIZE_ROWS, DEQUANTIZE_WEIGHT, QUANTIZE
 
 
@@ -38,11 +38,6 @@ def dynamic_product(x: Tensor, values: Tensor, scales: Tensor, bias: Tensor) -> 
     inputs = rows, values, zero_point, torch.tensor(128, dtype=torch.uint8)
     sums = symbolic("MatMulInteger", inputs, dtype=torch.int32, shape=(*x.shape[:-1], len(scales)))
     return sums.float() * (scale * scales) + bias
-
-
-def scaled(values: Tensor, scales: Tensor) -> Tensor:
-    """ONNX Runtime does this once, as it loads the file."""
-    return values.float() * scales
 
 
 def _scale_and_zero_point(node: Node) -> list[Tensor]:
@@ -89,17 +84,11 @@ def _replace_convolution(graph: Graph, layer: Node) -> None:
 
 
 def use_integer_operators(graph: Graph) -> None:
-    """For export only: torch cannot run the result. A recurrence that is still whole is only stored in int8."""
-    for layer in graph.calls(CONV, LINEAR, *RECURRENCES):
-        if not is_call(weights_of(layer)[0], DEQUANTIZE_WEIGHT):
+    """For export only: torch cannot run the result."""
+    for layer in graph.calls(CONV, LINEAR):
+        if not is_call(layer.args[1], DEQUANTIZE_WEIGHT):
             continue
-        if layer.target in RECURRENCES:
-            for weight in weights_of(layer):
-                values, scales = weight.args[:2]
-                graph.redirect(
-                    weight, graph.insert_call(weight, scaled, values, scales[:, None], example=weight.meta["val"])
-                )
-        elif is_call(source(layer), DEQUANTIZE_ROWS):
+        if is_call(source(layer), DEQUANTIZE_ROWS):
             _replace_dynamic_linear(graph, layer)
         else:
             (_replace_linear if layer.target == LINEAR else _replace_convolution)(graph, layer)
