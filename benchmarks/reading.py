@@ -30,6 +30,7 @@ from edge.ui import cli
 from edge.ui.terminal import cell, show, track
 
 THRESHOLDS = (0, 0.5, 0.7, 0.9, 0.97)
+CHANCE_DRAWS = 200
 
 
 def plainly_resized(image: Image) -> Sample:
@@ -86,11 +87,15 @@ class Scorer:
 def calibration(kind: str, outcomes: list[tuple[float, bool]]) -> dict[str, object]:
     confidences, right = map(np.array, zip(*outcomes, strict=True))
     error, rows = metrics.calibration_error(confidences.tolist(), right.tolist()), confidence_table(confidences, right)
-    table = Table("confidence from", "kept", "exact", caption=f"{len(right)} {kind}: calibration error {error:.3f}")
+    # Few samples show an error even where every confidence is true.
+    draws = np.random.default_rng(0).random((CHANCE_DRAWS, len(right))) < confidences
+    by_chance = fmean(metrics.calibration_error(confidences.tolist(), draw) for draw in draws)
+    caption = f"{len(right)} {kind}: calibration error {error:.3f}, and {by_chance:.3f} by chance alone"
+    table = Table("confidence from", "kept", "exact", caption=caption)
     for threshold, shares in rows.items():
         table.add_row(threshold, *(f"{share:.1%}" for share in shares.values()))
     show(table)
-    return {"error": error, "thresholds": rows}
+    return {"error": error, "by_chance": by_chance, "thresholds": rows}
 
 
 def main(args: argparse.Namespace) -> object:
