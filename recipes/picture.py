@@ -44,4 +44,4 @@ def draw_example() -> None:
 if __name__ == "__main__":
     draw_example()
     blurry_crop("Harbour", "ivory", "darkslategrey").save("docs/samples/word.png")
-    blurry_crop("Total to pay: 19.99", "black", "linen").save("docs/samples/line.png")
+    blurry_crop("Amount due: 19.99", "black", "linen").save("docs/samples/line.png")

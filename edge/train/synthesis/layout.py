@@ -20,7 +20,7 @@ NEIGHBOUR_GAP = (0.2, 0.5)
 TRACKING_SPREAD = 0.025
 WIDE_TRACKING_CHANCE, WIDE_TRACKING = 0.12, (0, 0.45)
 ADVANCE_JITTER_PIXELS = 0.4
-SPACE_STRETCH = (0.9, 2.2)
+SPACE_STRETCH = (0.7, 2.2)
 
 # Cropping. Lengths are in half heights of the text; tilt and bend are measured at its ends.
 MIN_HALF_WIDTH_PIXELS, MIN_HALF_HEIGHT_PIXELS = 3, 7
