@@ -22,11 +22,8 @@ RUNS = 20
 
 def onnx_events(path: Path, images: np.ndarray, threads: int, folder: Path) -> Iterator[tuple[str, float]]:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.enable_profiling, options.profile_file_prefix = (
-        threads,
-        True,
-        str(folder / "run"),
-    )
+    options.intra_op_num_threads = threads
+    options.enable_profiling, options.profile_file_prefix = True, str(folder / "run")
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     for image in images:
         session.run(None, {"image": image})
@@ -42,11 +39,12 @@ def profile(path: Path, threads: int) -> dict[str, dict[str, float]]:
     }
     if format_of(path) not in profilers:
         raise InputError(f"--profile takes a .pte or .onnx, not {path}. Xcode profiles Core ML (docs/devices.md).")
-    open_model(path, threads)  # refuses a damaged file, and sizes ExecuTorch's thread pool
+    # Opening it refuses a damaged file, and sizes ExecuTorch's thread pool.
+    geometry = open_model(path, threads).metadata.geometry
     times: dict[str, float] = {}
     calls: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
-        images = stack_images(embedded_samples("verification")[:RUNS])[:, None]
+        images = stack_images(embedded_samples("verification", geometry)[:RUNS])[:, None]
         for name, elapsed_ms in profilers[format_of(path)](path, images, threads, Path(folder)):
             times[name] = times.get(name, 0) + elapsed_ms / RUNS
             calls[name] += 1

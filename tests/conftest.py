@@ -14,13 +14,14 @@ from hypothesis import settings
 
 import edge
 from edge.parity.gate import TOLERANCES
+from edge.ui.cli import GC_THRESHOLD
 from tests.helpers import WORDS, python, word_image
 from tests.tiny import tiny_pipeline
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)  # the tests run side by side
-gc.set_threshold(100_000)  # as the commands do
+gc.set_threshold(GC_THRESHOLD)  # as the commands do
 
 
 @pytest.fixture(scope="session")

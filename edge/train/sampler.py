@@ -28,10 +28,8 @@ from edge.train.synthesis.styles import Chances, Style, chances_of
 from edge.train.synthesis.texts import MAX_LENGTH, in_alphabet, make_texts, to_classes
 
 MAX_TEXTS, MAX_BACKGROUNDS = 500_000, 5000
-REAL_BLURRY_SHARE, REAL_SEVERITY = (
-    0.55,
-    (0.2, 0.8),
-)  # less than for synthetic words: real crops are often blurred already
+# Less than for synthetic words: real crops are often blurred already.
+REAL_BLURRY_SHARE, REAL_SEVERITY = 0.55, (0.2, 0.8)
 LINE_BLURRY_SHARE = 0.3
 MILD_SEVERITY = (0.1, 0.5)
 PAIR_WARP_STRENGTH = 0.6

@@ -17,6 +17,7 @@ from edge.outputs import PAGE, REFERENCE, RESULT, SIGNATURE, Output, check_outpu
 from edge.ui.verdict_files import withdraw_verdicts
 
 OUTPUT_OPTIONS = ("json", "html", "record", "output", "save_sr", "draw")
+GC_THRESHOLD = 100_000  # at Python's own, collecting takes a fifth of ExecuTorch's lowering
 
 
 def parser(name: str, description: str | None) -> argparse.ArgumentParser:
@@ -99,7 +100,7 @@ def run(
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts and devices are tidied then too
-    gc.set_threshold(100_000)  # at Python's own, collecting takes a fifth of ExecuTorch's lowering
+    gc.set_threshold(GC_THRESHOLD)
     inputs, outputs = input_paths(args), shared_outputs(args)
     with terminal.attached(args.verbose):
         try:
