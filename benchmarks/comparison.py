@@ -56,6 +56,14 @@ class Entrants:
         edge.save(model, folder / "model.pth")
         return cls(Job(ModelSource(folder / "model.pth")), folder)
 
+    @classmethod
+    def of_user(cls, source: ModelSource, folder: Path) -> "Entrants":
+        """A module that loads no weights has other ones each time it is built, so the first are kept for all."""
+        if source.module and not source.checkpoint:
+            torch.save(Job(source).server.model.state_dict(), weights := folder / "model.pth")
+            source = replace(source, checkpoint=weights)
+        return cls(Job(source), folder)
+
     def eager(self, name: str) -> Contender:
         return Contender(name, self.job.source, self.job.server.metadata.alphabet, self.job.geometry.input_size)
 
@@ -66,14 +74,14 @@ class Entrants:
         return replace(self.eager(name), model=file, convert_s=time.perf_counter() - started)
 
     def ours(self, name: str, format_name: str) -> Contender:
-        """Converted without verification, as the stock recipes have none, and checked afterwards."""
+        """First without verification, as the stock recipes have none. With it, some layers may stay in float."""
         target = target_named(format_name)
-        contender = self.built(
-            name, target.suffix, partial(convert_job, Job(self.job.source), target, "int8", verify=False)
-        )
-        if missed := contender.find_missed_limits(self.job):
-            raise CheckFailed(f"{name} fails parity, so it is not timed: {', '.join(missed)}")
-        return replace(contender, missed_limits=missed)
+        for verify in False, True:
+            build = partial(convert_job, Job(self.job.source), target, "int8", verify=verify)
+            contender = self.built(name, target.suffix, build)
+            if not (missed := contender.find_missed_limits(self.job)):
+                return replace(contender, missed_limits=missed)
+        raise CheckFailed(f"{name} fails parity, so it is not timed: {', '.join(missed)}")
 
     def peer(self, name: str, suffix: str, build: Callable[[Path], object], **settings: Any) -> list[Contender]:
         """A peer's recipe may fail on a model, or write a file that does not run. That is shown, and it is left out."""

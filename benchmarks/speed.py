@@ -27,7 +27,6 @@ def main(args: argparse.Namespace) -> object:
     import edge
     from benchmarks.comparison import Entrants, Settings, compare, lines, paper_tables
     from benchmarks.contenders import pp_ocr
-    from converters.job import Job
     from edge.data.datasets import open_data
     from edge.data.samples import sample_evenly
 
@@ -35,8 +34,8 @@ def main(args: argparse.Namespace) -> object:
     settings = Settings(args.peers, args.threads, args.turns)
     with tempfile.TemporaryDirectory() as scratch:
         if args.module or args.checkpoint:
-            job = Job(options.model_source(args, args.checkpoint))
-            return {"yours": compare(job.source.name, Entrants(job, Path(scratch)), [], settings, entries)}
+            source = options.model_source(args, args.checkpoint)
+            return {"yours": compare(source.name, Entrants.of_user(source, Path(scratch)), [], settings, entries)}
         parts: dict[str, Callable[[Path], object]] = {
             "paper": lambda at: compare("The paper's size", Entrants.of(edge.create("paper"), at), [], settings, []),
             "bundled": lambda at: compare("Bundled", Entrants.of(edge.load(), at), [pp_ocr()], settings, entries),

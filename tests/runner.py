@@ -1,5 +1,6 @@
 """Run an artifact on the device runner, on this machine or under an emulator."""
 
+import os
 import platform
 import subprocess
 
@@ -7,6 +8,15 @@ from android_bench import exchange
 from android_bench.build import launcher, runner_folder
 from edge.data.samples import stack_images
 from edge.runtimes import format_of
+
+
+def on_arm(folder, cpu="cortex-a76"):
+    """The options that put the runner under an emulator."""
+    # It would show the host's /proc/cpuinfo, on which ONNX Runtime's processor detection crashes.
+    (folder / "proc").mkdir()
+    core = "CPU implementer: 0x41\nCPU architecture: 8\nCPU variant: 0x4\nCPU part: 0xd0b\nCPU revision: 1\n\n"
+    (folder / "proc/cpuinfo").write_text("".join(f"processor: {index}\n{core}" for index in range(os.cpu_count())))
+    return {"before": ["qemu-aarch64", "-L", folder, "-cpu", cpu], "processor": "aarch64"}
 
 
 def run_on_runner(artifact, images, folder, *settings, threads=1, before=(), processor=None):

@@ -1,7 +1,6 @@
 """A .pte under the settings of ExecuTorch's Android and iOS builds, through the device runner."""
 
 import json
-import os
 import platform
 import shutil
 
@@ -24,7 +23,7 @@ from edge.runtimes import open_model
 from edge.runtimes.torch import metadata_of
 from edge.runtimes.xnnpack import Delegate, constants_freed_in_apps, deserialize_pte_binary
 from tests.helpers import RELEASED, python
-from tests.runner import replay_on_runner, run_on_runner
+from tests.runner import on_arm, replay_on_runner, run_on_runner
 from tests.tiny import Sketch, tiny_pipeline
 
 IMAGES = stack_images(embedded_samples("verification")[:4])
@@ -76,14 +75,8 @@ def test_valgrind_finds_no_bad_read_where_it_does_in_a_released_file(needs, bund
 @pytest.mark.parametrize("suffix", [".pte", ".onnx"])
 def test_arms_int8_kernels_pass_parity(needs, bundled, tmp_path, cpu, suffix):
     needs("qemu-aarch64", "aarch64-linux-gnu-g++")
-    # The emulator would show the host's /proc/cpuinfo, on which ONNX Runtime's processor detection crashes.
-    (tmp_path / "proc").mkdir()
-    core = "CPU implementer: 0x41\nCPU architecture: 8\nCPU variant: 0x4\nCPU part: 0xd0b\nCPU revision: 1\n\n"
-    (tmp_path / "proc/cpuinfo").write_text("".join(f"processor: {index}\n{core}" for index in range(os.cpu_count())))
     reference = read_reference(reference_path(bundled[suffix]), MIN_SAMPLES)
-    run = replay_on_runner(
-        bundled[suffix], reference, tmp_path, before=["qemu-aarch64", "-L", tmp_path, "-cpu", cpu], processor="aarch64"
-    )
+    run = replay_on_runner(bundled[suffix], reference, tmp_path, **on_arm(tmp_path, cpu))
     verdict = judge(reference, open_model(bundled[suffix]).metadata, run)
     assert (verdict.outcome, verdict.failures, verdict.samples) == ("passed", [], MIN_SAMPLES)
 

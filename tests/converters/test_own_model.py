@@ -63,6 +63,16 @@ def test_every_command_takes_the_module_and_its_artifact(net, command, tmp_path)
     assert_refused(command("edge.read", "crops", "--model", "m.onnx", "--save-sr", "sr"), "no SR image")
 
 
+def test_the_benchmark_times_and_profiles_a_module_that_has_no_checkpoint(net, needs, command, tmp_path):
+    needs("g++")
+    quickly = ["--peers", "--threads", 1, "--turns", 1]
+    assert command("benchmarks.speed", *OPTIONS, *quickly, "--json", "speed.json").status == 0
+    contenders = json.loads((tmp_path / "speed.json").read_text())["yours"]["contenders"]
+    assert [row["missed_limits"] for row in contenders.values()] == [[], []]
+    assert command("converters.onnx", *OPTIONS, "--output", "m.onnx").status == 0
+    assert "QLinearConv" in command("benchmarks.speed", "--profile", "m.onnx").out
+
+
 def test_the_server_is_the_users_code_and_no_file_can_make_us_run_it(net, command, tmp_path):
     assert command("converters.onnx", "digits.pth", *OPTIONS, "--output", "m.onnx").status == 0
     edited = NETWORK.replace("2 * image.mean(1, keepdim=True) - 1", "9 - 9 * image[:, :1]")

@@ -24,7 +24,7 @@ from edge.runtimes import open_model
 from edge.runtimes.coreml import read_package
 from edge.runtimes.xnnpack import XNNHeader, deserialize_pte_binary
 from tests.converters.networks import Layer
-from tests.runner import run_on_runner
+from tests.runner import on_arm, run_on_runner
 from tests.tiny import VARIANTS, extreme_images, sharpen_attention, tiny_pipeline
 
 
@@ -66,7 +66,7 @@ def test_the_onnx_file_is_standard_and_onnx_runtime_finds_its_integer_kernels(bu
     ("kind", "directions", "width", "operator"),
     [(nn.LSTM, 1, 264, "Scan"), (nn.GRU, 2, 264, "Scan"), (nn.LSTM, 2, 12, "LSTM"), (nn.GRU, 1, 12, "GRU")],
 )
-def test_onnxs_int8_recurrences_take_any_batch_and_states(tmp_path, kind, directions, width, operator):
+def test_onnxs_int8_recurrences_take_any_batch_and_states(needs, tmp_path, kind, directions, width, operator):
     def read(image, rnn):
         state = image.mean() * torch.linspace(-3, 3, directions * 3 * width).reshape(directions, 3, width)
         outputs, last = rnn(image[0].transpose(0, 1), (state, -state) if kind is nn.LSTM else state)
@@ -82,6 +82,9 @@ def test_onnxs_int8_recurrences_take_any_batch_and_states(tmp_path, kind, direct
     image = torch.rand(1, 3, 8, 24)
     wanted = network(image).detach().numpy()
     assert np.abs(open_model(path).run(image.numpy()).logits - wanted).max() < 0.05 * wanted.std()
+    needs("qemu-aarch64", "aarch64-linux-gnu-g++")
+    emulated = np.frombuffer(run_on_runner(path, image.numpy(), tmp_path, **on_arm(tmp_path)), np.float32)
+    assert np.abs(emulated - wanted.ravel()).max() < 0.05 * wanted.std()
 
 
 def test_the_package_suits_vision_and_the_neural_engine(bundled):
