@@ -84,7 +84,7 @@ class Trainer:
         self.config = config = continued(config, last) if last else with_defaults(config, real_data, starting_model)
         self.objective = objective_for(config, network).train()
         self.objective.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimizer = Optimizer(self.objective, config.peak_lr)
+        self.optimizer = Optimizer(self.objective, config.peak_lr, accelerator.mixed_precision == "bf16")
         digests = digests_of(config, self.objective, real_data)
         self.run = resume(config, last, digests, self.objective, self.optimizer) if last else Run(digests=digests)
         self.sampler = BatchSampler(config, real_data, network.alphabet, accelerator.device)

@@ -1,9 +1,12 @@
 """Muon for the hidden weight matrices, AdamW for the rest."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 WEIGHT_DECAY = 0.1
 WARM_UP, FULL_RATE = 0.02, 0.3  # shares of the run
@@ -19,11 +22,18 @@ def _as_matrix(tensor: Tensor) -> Tensor:
     return tensor.permute(0, 2, 3, 1).view(len(tensor), -1) if tensor.ndim == 4 else tensor
 
 
+class _WithoutBf16(TorchFunctionMode):
+    """torch's Muon always multiplies in bf16, which is many times slower than fp32 on a processor that lacks it."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        return args[0].clone() if func is Tensor.bfloat16 else func(*args, **kwargs or {})
+
+
 class Optimizer:
     """torch's Muon takes matrices only, so it updates flat views of the convolutions' kernels."""
 
-    def __init__(self, model: nn.Module, peak_lr: float) -> None:
-        self.peak_lr = peak_lr
+    def __init__(self, model: nn.Module, peak_lr: float, bf16: bool) -> None:
+        self.peak_lr, self.precision = peak_lr, nullcontext() if bf16 else _WithoutBf16()
         trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
         self.hidden = [
             p for name, p in trained.items() if p.ndim > 1 and min(p.shape[:2]) >= 16 and ".stn." not in name
@@ -41,7 +51,8 @@ class Optimizer:
         for part in self.parts:
             for group in part.param_groups:
                 group["lr"] = self.peak_lr * rate_at(progress)
-            part.step()
+            with self.precision:
+                part.step()
 
     def state_dict(self) -> list[dict[str, Any]]:
         return [part.state_dict() for part in self.parts]
