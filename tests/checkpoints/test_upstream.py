@@ -31,7 +31,7 @@ def authors(shared, once):
     )
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", [name for name in EXPECTED if name != "srcnn_stn"])
 def test_the_authors_files_give_the_authors_outputs(shared, authors, name):
     path = (
         shared / f"upstream/trained/{name.removeprefix('trained_')}.pth"
@@ -42,6 +42,23 @@ def test_the_authors_files_give_the_authors_outputs(shared, authors, name):
     sr, logits = edge.load(path, authors / "crnn.pth", input_range="unit")(torch.tensor(expected["image"]))
     np.testing.assert_allclose(sr.detach(), expected["sr"], atol=1e-5)
     np.testing.assert_allclose(logits.detach(), expected["logits"], atol=1e-5)
+
+
+@torch.no_grad()
+def test_the_authors_spline_gives_their_image_but_for_its_own_rounding(shared, authors):
+    """Its sums cancel, so each processor's last bits show. The authors' recorded image is 7e-5 from the exact one."""
+    expected = {name: torch.tensor(x) for name, x in np.load(shared / "upstream/expected/srcnn_stn.npz").items()}
+    model = edge.load(authors / "srcnn_stn.pth", authors / "crnn.pth", input_range="unit")
+    logits = model.recognizer(model.recognizer_input(expected["sr"]))
+    np.testing.assert_allclose(logits, expected["logits"], atol=1e-5)
+
+    sr, spline = model.sr(expected["image"]), model.sr.enlarge.tps
+    kernel, last_bit_effects = spline.inverse_kernel, []
+    torch.manual_seed(0)
+    for _ in range(8):
+        spline.inverse_kernel = torch.nextafter(kernel, kernel + torch.randint_like(kernel, -1, 2))
+        last_bit_effects.append((model.sr(expected["image"]) - sr).abs().max())
+    assert (sr - expected["sr"]).abs().max() < np.median(last_bit_effects) < 1e-3
 
 
 @pytest.fixture
