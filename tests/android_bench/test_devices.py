@@ -25,7 +25,8 @@ from tests.helpers import RELEASED, ROOT, assert_refused, python
 
 BENCH = f"{shlex.quote(sys.executable)} -m android_bench --runs 20 --samples 32"
 
-LEFT_ON_DEVICE = "adb shell 'ls -A /data/local/tmp/estisr-edge; ps -A' > left"
+# A killed runner may be listed until its shell reaps it, but without its arguments.
+LEFT_ON_DEVICE = "adb shell 'ls -A /data/local/tmp/estisr-edge; ps -A -o ARGS' > left"
 
 
 def script(path, body):
@@ -182,7 +183,7 @@ def test_a_failing_runner_gives_no_figures_and_is_cleaned_up(on_device, tmp_path
     assert_refused(result, cause)
     assert result.out == ""
     assert not (tmp_path / "a.json").exists()
-    assert not any(word in (tmp_path / "left").read_text() for word in (".scratch", "sleep"))
+    assert not any(word in (tmp_path / "left").read_text() for word in (".scratch", "sleep 99"))
 
 
 def test_wrong_outputs_get_no_latency(on_device, bundled, tmp_path):
@@ -215,7 +216,7 @@ def test_ctrl_c_and_a_pulled_cable_mid_run(on_device, tmp_path, event, status, r
     assert (tmp_path / "cmd").read_text().split() == ["true", "false"]
     assert "fixed-performance mode" not in result.err  # the device restored itself
     left = (tmp_path / "left").read_text()
-    assert ("runner" in left, "adbd" in left, ".scratch" in left, "sleep" in left) == (True, True, False, False)
+    assert ("runner" in left, "adbd" in left, ".scratch" in left, "sleep 99" in left) == (True, True, False, False)
 
 
 def test_a_released_pte_fails_before_anything_is_pushed(on_device, tmp_path):
