@@ -38,7 +38,10 @@ def test_a_rirb_fuses_exactly_borders_included(inputs, outputs, expansion, heigh
         x = torch.randn(2, inputs, height, width, dtype=torch.float64)
         fused = edge.reparameterize(block)
         assert type(fused) is nn.Conv2d
-        torch.testing.assert_close(fused(x), block(x), atol=1e-9, rtol=0)
+        results = [block.train(training)(x) for training in (False, True)]
+        torch.testing.assert_close([fused(x)] * 2, results, atol=1e-9, rtol=0)
+        gradients = [torch.autograd.grad(y.sin().sum(), list(block.parameters())) for y in results]
+        torch.testing.assert_close(*gradients, atol=1e-7, rtol=1e-9)
 
 
 def test_reparameterize_changes_only_the_rirbs_and_only_in_a_copy():

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from edge.models.replace import Model, replace_modules
 
@@ -19,18 +20,26 @@ class RIRB(nn.Module):
         self.has_skip = in_channels == out_channels
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.project(self.spatial(self.expand(x)))
+        if self.training:  # the same function and gradients, for a fraction of the work
+            with torch.autocast(x.device.type, enabled=False):
+                weight, bias = self._as_one_convolution(self.expand.weight.dtype)
+            y = F.conv2d(x, weight, bias, padding=1)
+        else:
+            y = self.project(self.spatial(self.expand(x)))
         return x + y if self.has_skip else y
+
+    def _as_one_convolution(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        w0, b0, w1, b1, w2, b2 = (parameter.to(dtype) for parameter in self.parameters())
+        w0, w2 = w0.flatten(1), w2.flatten(1)
+        return torch.einsum("om,mnhw,ni->oihw", w2, w1, w0), w2 @ (w1.sum((2, 3)) @ b0 + b1) + b2
 
     @torch.no_grad()
     def fuse(self) -> nn.Conv2d:
-        w0, b0, w1, b1, w2, b2 = (parameter.double() for parameter in self.parameters())
-        w0, w2 = w0.flatten(1), w2.flatten(1)
-        weight = torch.einsum("om,mnhw,ni->oihw", w2, w1, w0)
+        weight, bias = self._as_one_convolution(torch.float64)
         if self.has_skip:
             weight[:, :, 1, 1].diagonal().add_(1)
         fused = nn.Conv2d(weight.shape[1], weight.shape[0], 3, padding=1).to(self.expand.weight)
-        fused.load_state_dict({"weight": weight, "bias": w2 @ (w1.sum((2, 3)) @ b0 + b1) + b2})
+        fused.load_state_dict({"weight": weight, "bias": bias})
         return fused
 
 
