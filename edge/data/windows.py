@@ -1,5 +1,6 @@
 """A line of any length, through a model of one size: overlapping windows whose outputs are joined."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ def geometry_for(input_size: tuple[int, int], sr_size: tuple[int, int], steps: i
 def window_count(aspect: float, geometry: Geometry = OUR_GEOMETRY) -> int:
     """How many windows come nearest to holding a crop of this width over height."""
     height, width = geometry.input_size
-    return max(1, 1 + int(np.floor((geometry.line_scale * height * aspect - width) / geometry.stride + 0.5)))
+    return max(1, 1 + math.floor((geometry.line_scale * height * aspect - width) / geometry.stride + 0.5))
 
 
 def line_width(windows: Any, geometry: Geometry = OUR_GEOMETRY) -> Any:

@@ -37,14 +37,25 @@ def class_maps(alphabet: str) -> Tensor:
     return torch.tensor([[0, *(counted_as(c, labelling) for c in alphabet)] for labelling in Labelling])
 
 
+def _joined_steps(windows: list[int], steps_a_window: int) -> tuple[Tensor, Tensor]:
+    """Which of all the windows' steps make up each sample's line, padded with its first, and how many they are."""
+    every = torch.arange(max(windows) * steps_a_window).view(-1, steps_a_window)
+    by_count = [join_logits(every[:count]) for count in range(1, len(every) + 1)]
+    counts = torch.tensor(windows)
+    starts = (counts.cumsum(0) - counts) * steps_a_window
+    lengths = torch.tensor([len(steps) for steps in by_count])
+    return pad_sequence(by_count, batch_first=True)[counts - 1] + starts[:, None], lengths[counts - 1]
+
+
 def ctc_loss(window_logits: Tensor, batch: Batch, maps: Tensor) -> Tensor:
     """Mean loss a character, over each sample's joined windows. `maps` is from `class_maps`."""
-    lines = [join_logits(windows) for windows in window_logits.float().split(batch.windows)]
-    logits, maps = pad_sequence(lines, batch_first=True), maps[batch.labellings]
+    rows, steps = _joined_steps(batch.windows, window_logits.shape[1])
+    logits = window_logits.float().flatten(0, 1).index_select(0, rows.flatten().to(window_logits.device))
+    logits, maps = logits.unflatten(0, rows.shape), maps[batch.labellings]
     pooled = torch.zeros_like(logits).scatter_add(2, maps[:, None].expand_as(logits), logits.softmax(2))
     logits = torch.where(batch.labellings[:, None, None] == Labelling.EXACT, logits, (pooled + 1e-20).log())
     classes = blanks_last(maps.gather(1, batch.classes))
-    steps, lengths = torch.tensor([len(line) for line in lines]), (classes > 0).sum(1)
+    lengths = (classes > 0).sum(1)
     losses = F.ctc_loss(
         logits.log_softmax(2).transpose(0, 1), classes, steps, lengths, reduction="none", zero_infinity=True
     )

@@ -20,12 +20,12 @@ from edge.train.config import TrainingConfig
 from edge.train.label_checks import Labelling
 from edge.train.real_data import Crop, RealDataset
 from edge.train.synthesis import degradation
-from edge.train.synthesis.augmentation import random_warp, recolour, set_askew, warp
+from edge.train.synthesis.augmentation import random_warp, recolour, set_askew, shade, warp
 from edge.train.synthesis.glyphs import draw_glyphs, find_fonts
 from edge.train.synthesis.randomness import BatchRandom
 from edge.train.synthesis.rendering import Rendering, render, within_budget
 from edge.train.synthesis.styles import Chances, Style, chances_of
-from edge.train.synthesis.texts import MAX_LENGTH, in_alphabet, make_texts, to_classes
+from edge.train.synthesis.texts import MAX_LENGTH, make_texts, to_classes
 
 MAX_TEXTS, MAX_BACKGROUNDS = 500_000, 5000
 # Less than for synthetic words: real crops are often blurred already.
@@ -56,6 +56,9 @@ class Batch:
     labellings: Tensor
     pairs: int  # the first samples are real pairs, which may be misaligned
 
+    def tensors(self) -> list[Tensor]:
+        return [value for value in vars(self).values() if isinstance(value, Tensor)]
+
     def single_windows(self) -> tuple[Tensor, Tensor]:
         """The rows of the samples that are one window each, and those samples' classes."""
         counts = torch.tensor(self.windows, device=self.classes.device)
@@ -85,13 +88,12 @@ class Synthesizer:
         """Pictures that fill about that many windows, with their labels and styles."""
         texts, styles = zip(*(self.texts[i] for i in torch.randint(len(self.texts), (windows,)).tolist()), strict=True)
         classes = torch.tensor(to_classes(texts, self.drawn, MAX_LENGTH), device=self.device)
-        rendering = render(self.glyphs, classes, torch.tensor(styles, device=self.device), self.backgrounds)
-        styles = styles[: len(rendering.window_counts)]
-        labels = [
-            "" if style == Style.NO_TEXT else in_alphabet(text, self.alphabet)
-            for text, style in zip(texts, styles, strict=False)
-        ]
-        return rendering, labels, torch.tensor(styles, device=self.device)
+        style_numbers = torch.tensor(styles, device=self.device)
+        rendering = render(self.glyphs, classes, style_numbers, self.backgrounds)
+        labels = ["" if styles[i] == Style.NO_TEXT else texts[i] for i in rendering.drawn.tolist()]
+        if " " not in self.alphabet:
+            labels = [label.replace(" ", "") for label in labels]
+        return rendering, labels, style_numbers[rendering.drawn]
 
 
 class BatchSampler:
@@ -102,6 +104,7 @@ class BatchSampler:
         self.synthetic_share = config.synthetic if real_data.crops else 1.0
         self.synthesizer = Synthesizer(config, alphabet, real_data.texts, device) if self.synthetic_share else None
         self.pairs = real_data.pairs
+        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         # A split's share of the windows grows as the root of its size, so that a large one does not drown the rest.
         sizes: Counter[str] = Counter()
         for crop in real_data.crops:
@@ -144,21 +147,21 @@ class BatchSampler:
     def _real_crops(self, windows: int) -> Part:
         chosen = torch.searchsorted(self.cumulative_weights[:-1], torch.rand(windows, dtype=torch.float64))
         crops = [self.real_data.crops[index] for index in chosen.tolist()]
-        crops = crops[: within_budget(torch.tensor([crop.windows for crop in crops]), windows)]
+        crops = [crops[i] for i in within_budget(torch.tensor([crop.windows for crop in crops]), windows).tolist()]
         counts = self._send([crop.windows for crop in crops])
         random = BatchRandom.for_windows(counts)
         is_whole = random.per_window(counts == 1).view(-1, 1, 1, 1)
         [sharp] = recolour(random, self._sharp_images(crops))
-        maps = set_askew(random_warp(random, 1, is_whole), random, is_whole)
-        canvas = warp(sharp, maps, degradation.CANVAS, degradation.REACH)
         aspect = random.per_window(self._send([crop.aspect for crop in crops])).view(-1, 1, 1, 1)
+        maps = set_askew(random_warp(random, 1, is_whole), aspect, random, is_whole)
+        canvas = shade(warp(sharp, maps, degradation.CANVAS, degradation.REACH), random)
         is_blurry = random.chance(torch.where(is_whole, REAL_BLURRY_SHARE, LINE_BLURRY_SHARE))
         lr = self._degrade(canvas, aspect, is_blurry * random.uniform(*REAL_SEVERITY), Chances.close, random)
         return self._real_part(lr, degradation.crop(canvas), crops)
 
     def _synthetic(self, windows: int) -> Part:
         assert self.synthesizer
-        (canvas, aspect, counts), labels, styles = self.synthesizer.draw(windows)
+        (canvas, aspect, counts, _), labels, styles = self.synthesizer.draw(windows)
         random = BatchRandom.for_windows(counts)
         chances = chances_of(random.per_window(styles))
         severity = random.chance(chances.blurry) * random.uniform(*MILD_SEVERITY).maximum(random.chance(chances.severe))
@@ -166,9 +169,19 @@ class BatchSampler:
         lr = self._degrade(canvas, aspect, severity, chances.close, random)
         return Part(lr, sharp, counts.tolist(), [*labels], [Labelling.EXACT] * len(labels))
 
-    @torch.no_grad()
     def batch(self, size: int) -> Batch:
-        """About `size` windows: a line is never cut short to fit."""
+        """`size` windows, or nearly where too few samples are short: a line is never cut to fit."""
+        if not self.stream:
+            return self._draw(size)
+        with torch.cuda.stream(self.stream):  # its own, so that drawing does not wait for the last step to finish
+            batch = self._draw(size)
+        torch.cuda.current_stream().wait_stream(self.stream)
+        for tensor in batch.tensors():
+            tensor.record_stream(torch.cuda.current_stream())
+        return batch
+
+    @torch.no_grad()
+    def _draw(self, size: int) -> Batch:
         real = size - round(size * self.synthetic_share)
         # At least two pairs at a time, for the STN's batch norm.
         pairs = min(real, max(2, round(real * self.paired_share))) if self.pairs and real > 1 else 0

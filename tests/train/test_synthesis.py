@@ -11,9 +11,10 @@ from edge import metrics
 from edge.contract import PRINTABLE
 from edge.data.windows import join_images
 from edge.train.synthesis import degradation
+from edge.train.synthesis.framing import choose_pose
 from edge.train.synthesis.glyphs import draw_glyphs
 from edge.train.synthesis.randomness import BatchRandom
-from edge.train.synthesis.rendering import render
+from edge.train.synthesis.rendering import render, within_budget
 from edge.train.synthesis.segments import FACES
 from edge.train.synthesis.styles import Style
 from edge.train.synthesis.texts import MAX_LENGTH, make_texts, to_classes
@@ -26,7 +27,7 @@ def rendered(texts, style, backgrounds=None):
     """Each text's windows, for as many of the texts as were drawn."""
     torch.manual_seed(0)
     classes, styles = torch.tensor(to_classes(texts, ALPHABET, MAX_LENGTH)), torch.full((len(texts),), style)
-    canvases, _, counts = render(draw_glyphs([], ALPHABET), classes, styles, backgrounds)
+    canvases, _, counts, _ = render(draw_glyphs([], ALPHABET), classes, styles, backgrounds)
     return [windows.numpy() for windows in degradation.crop(canvases).split(counts.tolist())]
 
 
@@ -55,6 +56,23 @@ def test_every_style_gives_valid_pictures_within_the_budget(style):
     windows = np.concatenate(rendered(["1", "12:34", "4000 1234 5678 9010"] * 6, style, backgrounds))
     assert 12 <= len(windows) <= 18
     assert 0 <= windows.min() < windows.max() <= 1
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=30), st.integers(1, 30))
+def test_a_batch_is_filled_exactly_while_short_samples_remain(counts, budget):
+    chosen = within_budget(torch.tensor(counts), budget).tolist()
+    filled, left_out = sum(counts[i] for i in chosen), [n for i, n in enumerate(counts) if i not in chosen]
+    assert chosen[0] == 0
+    assert filled == max(budget, counts[0]) or (filled < budget and 1 not in left_out)
+
+
+@given(st.integers(0, 10**6), st.floats(3, 600), st.floats(7, 20))
+def test_a_pose_maps_its_text_to_the_picture_and_back(seed, half_width, half_height):
+    torch.manual_seed(seed)
+    one = torch.ones(50, 1, 1, 1)
+    pose = choose_pose(one * half_width, one * half_height, one, BatchRandom(50, one.device))
+    points = [half * (2 * torch.rand(50, 1, 4, 4) - 1) for half in (half_width, half_height)]
+    torch.testing.assert_close(pose.to_strip(*pose.to_picture(*points)), points, atol=0.01, rtol=0)
 
 
 def test_a_picture_without_text_does_not_show_its_text():

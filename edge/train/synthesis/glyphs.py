@@ -19,8 +19,8 @@ from edge.train.synthesis.styles import Style
 EM, CELL, ORIGIN = 32, 48, (8, 35)  # pixels: the font size, a glyph's square, and its pen position there
 INK = 64  # the least value, out of 255, that counts as ink
 # A font's weight for a style: its likeness to the average face to the first power, times its boldness to the second.
-FONT_TASTES = {Style.WORD: (5, 2), Style.SIGN: (1, 1), Style.RECEIPT: (5, 0.5), Style.PLATE: (4, 3)}
-MIN_LIKENESS, MAX_BOLDNESS = 0.45, 1.3
+FONT_TASTES = {Style.WORD: (5, 2), Style.SIGN: (-0.5, 1), Style.RECEIPT: (5, 0.5), Style.PLATE: (4, 3)}
+MIN_LIKENESS, MAX_BOLDNESS = 0.24, 1.3  # script faces begin about there; below are dingbats
 MONOSPACE_RECEIPT_WEIGHT = 10
 FONTS_PER_WORKER = 50
 MAX_GLYPHS = 500_000  # 1.2 GB
@@ -127,10 +127,12 @@ def _judge_faces(columns: Tensor, boxes: Tensor, drawn: Tensor, alphabet: str) -
 def _font_weights(likeness: Tensor, ink: Tensor, is_monospace: Tensor, families: Sequence[str]) -> Tensor:
     """Styles x (fonts, then segment faces). No family counts twenty times for having twenty faces."""
     sizes, boldness = Counter(families), (ink / ink.median()).clamp(max=MAX_BOLDNESS)
-    usable = (likeness > MIN_LIKENESS) / torch.tensor([sizes[family] for family in families]).sqrt()
+    is_latin = torch.tensor(["symbol" not in family.lower() for family in families])  # those draw Greek for a to z
+    usable = is_latin * (likeness > MIN_LIKENESS) / torch.tensor([sizes[family] for family in families]).sqrt()
+    likeness = likeness.clamp(min=MIN_LIKENESS)
     weights = torch.zeros(len(Style), len(families) + len(FACES))
     for style, (likeness_power, boldness_power) in FONT_TASTES.items():
-        weights[style, : len(families)] = usable * likeness.abs() ** likeness_power * boldness**boldness_power
+        weights[style, : len(families)] = usable * likeness**likeness_power * boldness**boldness_power
     weights[Style.RECEIPT, : len(families)] *= torch.where(is_monospace, MONOSPACE_RECEIPT_WEIGHT, 1)
     weights[Style.DISPLAY, len(families) :] = 1
     return weights

@@ -10,8 +10,9 @@ from torch.nn import functional as F
 from edge.contract import LR_SIZE
 from edge.data.windows import line_width
 from edge.train.synthesis.colours import choose_colours, smooth_noise
+from edge.train.synthesis.framing import Framing, choose_framing, window_coordinates
 from edge.train.synthesis.glyphs import CELL, EM, Glyphs
-from edge.train.synthesis.layout import Framing, Layout, choose_framing, draw_strips, lay_out, window_coordinates
+from edge.train.synthesis.layout import Layout, draw_strips, lay_out
 from edge.train.synthesis.randomness import BatchRandom
 from edge.train.synthesis.styles import Chances, Style, chances_of
 
@@ -32,13 +33,14 @@ PHOTO_STRENGTH, REFLECTION_STRENGTH = (0.05, 0.33), (0, 0.08)  # as shares of th
 # Smooth noise, as its rows, its columns and the range of its strength.
 COARSE_TEXTURE, FINE_TEXTURE, TEXTURE_CHANCE = (4, 10, (0, 0.16)), (14, 44, (0, 0.14)), 0.3
 WEAR, STREAKS, LIGHTING = (20, 70, (0, 0.45)), (1, 60, (0, 0.4)), (2, 3, (0, 0.2))
-GRADIENT, LETTER_COLOURS = (3, 1, (0.1, 0.3)), (1, 9, (0.15, 0.4))
+GRADIENT, LETTER_COLOURS, WOBBLE = (3, 1, (0.1, 0.3)), (1, 9, (0.15, 0.4)), (4, 12, (0.4, 1.6))
 
 
 class Rendering(NamedTuple):
     canvases: Tensor  # one for each window
     aspects: Tensor  # of each window, before it was stretched
     window_counts: Tensor  # for each text that was drawn
+    drawn: Tensor  # those texts' indices
 
 
 def _halve_columns(image: Tensor) -> Tensor:
@@ -62,6 +64,9 @@ class Painter:
     random: BatchRandom
 
     def __post_init__(self) -> None:
+        wobble = smooth_noise(self.random, 2, *WOBBLE) * self.random.chance(self.chances.wobble)
+        shift_x, shift_y = wobble.repeat_interleave(2, 3).split(1, 1)
+        self.fine_x, self.fine_y = self.fine_x + shift_x, self.fine_y + shift_y
         self.x, self.y = _halve_columns(self.fine_x), _halve_columns(self.fine_y)
         self.swollen = F.avg_pool2d(self.strips, 3, 1, 1)
 
@@ -159,13 +164,19 @@ def _standardized(photos: Tensor) -> Tensor:
     return centred / (centred.std((1, 2, 3), keepdim=True) + 0.02)  # a flat patch stays flat
 
 
-def within_budget(window_counts: Tensor, budget: int) -> int:
-    """How many of the first samples fit in `budget` windows. The first always does."""
-    return max(1, int((window_counts.cumsum(0) <= budget).sum()))
+def within_budget(window_counts: Tensor, budget: int) -> Tensor:
+    """The indices of the first samples that fit in `budget` windows. The very first always does.
+
+    Later samples of one window fill what is left, because a GPU tunes its kernels afresh for each size of batch.
+    """
+    fits = window_counts.cumsum(0) <= budget
+    fits[0] = True
+    is_spare = ~fits & (window_counts == 1)
+    return (fits | is_spare & (is_spare.cumsum(0) <= budget - (window_counts * fits).sum())).nonzero()[:, 0]
 
 
 def render(glyphs: Glyphs, classes: Tensor, styles: Tensor, backgrounds: Tensor | None = None) -> Rendering:
-    """Sharp canvases for as many of the N texts, from the first on, as fit in N windows.
+    """Sharp canvases for as many of the N texts as fit in N windows.
 
     Args:
         glyphs: The fonts.
@@ -175,13 +186,13 @@ def render(glyphs: Glyphs, classes: Tensor, styles: Tensor, backgrounds: Tensor 
     """
     layout = lay_out(glyphs, classes, styles)
     framing = choose_framing(layout, styles)
-    count = within_budget(framing.windows, len(classes))
-    layout, framing = Layout(*(part[:count] for part in layout)), Framing(*(part[:count] for part in framing))
+    drawn = within_budget(framing.windows, len(classes))
+    layout, framing = Layout(*(part[drawn] for part in layout)), Framing(*(part[drawn] for part in framing))
     random = BatchRandom.for_windows(framing.windows)
-    styles = random.per_window(styles[:count])
+    styles = random.per_window(styles[drawn])
     painter = Painter(draw_strips(glyphs, layout), layout.box, *window_coordinates(framing), chances_of(styles), random)
     photos = None if backgrounds is None else backgrounds[random.choice(len(backgrounds))] / 255
     has_text = (styles != Style.NO_TEXT).view(-1, 1, 1, 1)
     canvases = painter.paint(has_text, random.per_window(framing.has_small_print), photos)
     aspects = framing.aspect * LR_SIZE[1] / line_width(framing.windows).view(-1, 1, 1, 1)
-    return Rendering(canvases, random.per_window(aspects), framing.windows)
+    return Rendering(canvases, random.per_window(aspects), framing.windows, drawn)

@@ -33,6 +33,7 @@ class Chances:
     band: float = 0.14  # a sign's edge, or a rule
     outline: float = 0.1
     lettering: float = 0  # of each of: a thick outline, depth, and a gradient; half of it for hollow and many-coloured
+    wobble: float = 0.05  # painted letters, cloth, crumpled paper
     glow: float = 0  # a lit sign, which overexposes
     dots: float = 0
     wear: float = 0.1  # thermal paper, old paint
@@ -46,16 +47,17 @@ CHANCES = {
         blurry=0.5,
         severe=0.03,
         askew=0.65,
-        tight=0.25,
+        tight=0.35,
         photo=0.6,
         band=0.45,
         outline=0.15,
         lettering=0.2,
+        wobble=0.3,
         glow=0.25,
         dots=0.01,
     ),
     Style.RECEIPT: Chances(
-        askew=0.04, neighbours=0.1, light_ink=0.1, paper=0.7, photo=0.05, outline=0, dots=0.2, wear=0.45
+        askew=0.04, neighbours=0.1, light_ink=0.1, paper=0.7, photo=0.05, outline=0, dots=0.2, wear=0.45, wobble=0.2
     ),
     Style.DISPLAY: Chances(neighbours=0, other_lines=0.05, light_ink=0.5, band=0.3, outline=0.05, glow=0.3, wear=0.03),
     Style.PLATE: Chances(

@@ -5,6 +5,7 @@ import string
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
+import numpy as np
 from torch import Tensor
 
 from edge.metrics import as_in_alphabet
@@ -140,10 +141,11 @@ def make_texts(words: Sequence[str], drawable: str, count: int, seed: int) -> li
     return texts
 
 
-def to_classes(texts: Sequence[str], alphabet: str, length: int) -> list[list[int]]:
+def to_classes(texts: Sequence[str], alphabet: str, length: int) -> np.ndarray:
     """CTC classes, padded with the blank."""
-    classes = {character: index for index, character in enumerate(alphabet, 1)}
-    return [[classes[c] for c in text] + [0] * (length - len(text)) for text in texts]
+    classes = np.zeros(ord(max(alphabet)) + 1, np.int64)  # by code point
+    classes[list(map(ord, alphabet))] = range(1, len(alphabet) + 1)
+    return classes[np.array(texts, f"U{length}").view(np.uint32).reshape(-1, length)]
 
 
 def blanks_last(classes: Tensor) -> Tensor:
