@@ -50,10 +50,8 @@ function drawWindows(canvas, windows, width, height, stride) {
   });
 }
 
-async function showPictures(reader, windows) {
+function showPictures(reader, windows, sharpened) {
   drawWindows(element("crop"), windows, reader.width, reader.height, reader.stride);
-  const sharpened = [];
-  for (const window of windows) sharpened.push((await reader.model.outputs(window, reader.width, reader.height)).sr);
   element("sr").parentElement.hidden = !sharpened[0];
   if (!sharpened[0]) return;
   const [, , height, width] = sharpened[0].dims;
@@ -79,8 +77,10 @@ async function read(box) {
     const reader = await (loading ??= loadReader());
     if (box !== shownBox) return; // the user went on while the model loaded
     const crop = cropOf(box);
-    const [{ text, confidence }, windows] = [await reader.read(crop), reader.windows(crop)];
-    await showPictures(reader, windows);
+    const [windows, outputs] = [reader.windows(crop), []];
+    for (const window of windows) outputs.push(await reader.model.outputs(window, reader.width, reader.height));
+    const { text, confidence } = reader.decode(outputs.map(({ logits }) => logits.data));
+    showPictures(reader, windows, outputs.map(({ sr }) => sr));
     element("text").textContent = text;
     element("confidence").textContent = `${Math.floor(100 * confidence)}%`;
     element("method").textContent =
