@@ -21,13 +21,13 @@ class BenchmarkCase:
     reference: Reference | None = None
 
     @classmethod
-    def checked(cls, artifact: Path, metadata: Metadata, reference: Reference) -> "BenchmarkCase":
+    def checked(cls, artifact: Path, metadata: Metadata, reference: Reference) -> BenchmarkCase:
         if not (samples := [sample for batch, _ in reference.batches() for sample in batch]):
             raise InputError("none of the samples can be read, so there is nothing to run.")
         return cls(artifact, stack_images(samples)[:, None], metadata, reference)
 
     @classmethod
-    def foreign(cls, model: Path, input_size: str | None) -> "BenchmarkCase":
+    def foreign(cls, model: Path, input_size: str | None) -> BenchmarkCase:
         return cls(model, noise(input_shape(model, input_size)))
 
     @property

@@ -52,12 +52,12 @@ class Entrants:
     folder: Path
 
     @classmethod
-    def of(cls, model: Pipeline, folder: Path) -> "Entrants":
+    def of(cls, model: Pipeline, folder: Path) -> Entrants:
         edge.save(model, folder / "model.pth")
         return cls(Job(ModelSource(folder / "model.pth")), folder)
 
     @classmethod
-    def of_user(cls, source: ModelSource, folder: Path) -> "Entrants":
+    def of_user(cls, source: ModelSource, folder: Path) -> Entrants:
         """A module that loads no weights has other ones each time it is built, so the first are kept for all."""
         if source.module and not source.checkpoint:
             torch.save(Job(source).server.model.state_dict(), weights := folder / "model.pth")

@@ -38,7 +38,7 @@ def artifact_path(args: argparse.Namespace, name: str, precision: str, folder: P
     return folder / f"{stem}-{precision}{ARTIFACT_SUFFIXES[name]}"
 
 
-def job_from(args: argparse.Namespace) -> "Job":
+def job_from(args: argparse.Namespace) -> Job:
     from converters.job import Job
 
     min_accuracy = getattr(args, "min_accuracy", None)

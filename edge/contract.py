@@ -5,7 +5,7 @@ import string
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from edge.errors import DamagedArtifact, InputError
 
@@ -27,10 +27,7 @@ ASSETS = Path(__file__).parent / "assets"
 ARTIFACT_VERSION = 2  # version 1 has our own geometry, and is still written for that
 
 
-Record = TypeVar("Record")
-
-
-def from_known_fields(record: type[Record], stored: Mapping[str, Any]) -> Record:
+def from_known_fields[Record](record: type[Record], stored: Mapping[str, Any]) -> Record:
     """A dataclass from stored values. A field that the file lacks has its default; one that we lack is passed over."""
     return record(**{field.name: stored[field.name] for field in fields(record) if field.name in stored})  # type: ignore[arg-type]
 
@@ -90,7 +87,7 @@ class Geometry:
         }
 
     @classmethod
-    def from_metadata(cls, stored: Mapping[str, str]) -> "Geometry":
+    def from_metadata(cls, stored: Mapping[str, str]) -> Geometry:
         stored = cls().to_metadata() | dict(stored)
         sr_width, sr_height = map(int, stored["sr_size"].split("x"))
         stride, margin_steps = int(stored["window_stride"]), int(stored["window_margin_steps"])
@@ -105,11 +102,11 @@ OUR_GEOMETRY = Geometry()
 class Outputs(NamedTuple):
     """A batch's results: `sr` is N x 3 x H x W, and empty for a recognizer alone; `logits` is N x T x C."""
 
-    sr: "np.ndarray"
-    logits: "np.ndarray"
+    sr: np.ndarray
+    logits: np.ndarray
 
     @classmethod
-    def of(cls, *arrays: "np.ndarray") -> "Outputs":
+    def of(cls, *arrays: np.ndarray) -> Outputs:
         """From a model's one or two outputs."""
         logits = arrays[-1]
         return cls(arrays[0] if len(arrays) > 1 else logits[:, :0].reshape(len(logits), 3, *NO_SR), logits)
@@ -143,7 +140,7 @@ class Metadata:
         return Geometry.from_metadata(vars(self))
 
     @classmethod
-    def read(cls, stored: Mapping[str, str], path: Path) -> "Metadata":
+    def read(cls, stored: Mapping[str, str], path: Path) -> Metadata:
         check_version(path, "artifact", stored.get("format_version", 1), ARTIFACT_VERSION)
         if missing := [field.name for field in fields(cls) if field.name not in stored and field.default is MISSING]:
             raise DamagedArtifact(path, f"it lacks the metadata {missing[0]!r}")

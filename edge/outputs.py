@@ -51,7 +51,7 @@ def _head(path: Path) -> bytes:
 def result_keys(path: Path) -> set[str]:
     try:
         content = json.loads(path.read_bytes()) if _head(path).startswith(b"{") else {}
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         return set()
     is_ours = content.get("generator") == SIGNATURE or any(content.keys() >= keys for keys in UNSIGNED_RESULT_KEYS)
     return set(content) if is_ours else set()

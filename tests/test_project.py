@@ -87,15 +87,15 @@ def test_private_names_of_executorch_stay_in_two_files_that_fit_its_version():
         if any(name.startswith("executorch") and "._" in name for name in imports_of(path))
     }
     assert users == {"edge/runtimes/executorch_internals.py", "converters/targets/executorch/internals.py"}
-    assert version("executorch").startswith("1.5.1"), (
-        f"{' and '.join(sorted(users))} use private names of ExecuTorch 1.5.1. Check each against the new version, "
+    assert version("executorch").startswith("1.7.0"), (
+        f"{' and '.join(sorted(users))} use private names of ExecuTorch 1.7.0. Check each against the new version, "
         "and whether converters/targets/executorch/weight_cache.py is still needed."
     )
 
 
 def test_the_other_private_names_fit_their_versions():
-    assert version("torch").startswith("2.13."), "converters/ uses torch's _decomposed and _python_dispatch"
-    assert version("coremltools") == "9.0", "edge/runtimes/mil.py uses coremltools' internal program loader"
+    assert version("torch").startswith("2.16."), "converters/ uses torch's _decomposed and _python_dispatch"
+    assert version("coremltools") == "9.1.dev1", "edge/runtimes/mil.py uses coremltools' internal program loader"
 
 
 def test_the_docs_name_only_real_options_and_pages(command):

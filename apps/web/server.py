@@ -42,7 +42,7 @@ def _fetch_runtime(scratch: Path) -> Path:
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: "PageServer"
+    server: PageServer
 
     def do_GET(self) -> None:
         file = self.server.files.get(self.path.partition("?")[0])

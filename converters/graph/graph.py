@@ -21,7 +21,7 @@ class Graph:
         self.fused: list[str] = []  # what re-parameterization found, for the user
 
     @classmethod
-    def record(cls, function: Callable[..., Any], *examples: Tensor) -> "Graph":
+    def record(cls, function: Callable[..., Any], *examples: Tensor) -> Graph:
         graph = cls()
         graph.finish(Recorder(graph.fx).record(function, *map(graph.add_input, examples)))
         return graph
@@ -36,7 +36,7 @@ class Graph:
         for node in reversed(self.nodes):
             self.prune(node)
 
-    def copy(self) -> "Graph":
+    def copy(self) -> Graph:
         """It shares the constants, which nothing ever changes in place."""
         graph = Graph()
         graph.fx.output(graph.fx.graph_copy(self.fx, {}))
@@ -55,7 +55,7 @@ class Graph:
     def outputs(self) -> list[Any]:
         return list(self.fx.output_node().args[0])  # type: ignore[arg-type]
 
-    def is_same_as(self, other: "Graph") -> bool:
+    def is_same_as(self, other: Graph) -> bool:
         """For a graph and its copy: whether no rewrite has changed either."""
         return list(map(signature, self.nodes)) == list(map(signature, other.nodes))
 

@@ -61,7 +61,7 @@ def _before_layout(constant: Tensor, layout: Node) -> Tensor | None:
 
 
 def _is_transposed_alike(node: Node, transpose: Node) -> bool:
-    return node.target == transpose.target == PERMUTE and node.args[1] == transpose.args[1]
+    return node.target == transpose.target == PERMUTE and bool(node.args[1] == transpose.args[1])
 
 
 def _is_cheap_to_transpose_back(node: Node, layout: Node) -> bool:

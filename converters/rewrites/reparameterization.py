@@ -38,21 +38,21 @@ class Kernel:
     stride: Tensor
 
     @classmethod
-    def identity(cls, channels: int) -> "Kernel":
+    def identity(cls, channels: int) -> Kernel:
         return cls(torch.eye(channels).double()[..., None, None], torch.tensor([0, 0]), torch.tensor([1, 1]))
 
-    def shifted(self, axis: int, pixels: int) -> "Kernel":
+    def shifted(self, axis: int, pixels: int) -> Kernel:
         """After so many pixels are put in front of the tensor along that axis, 2 or 3."""
         return replace(self, padding=self.padding + self.stride * pixels * (torch.arange(2, 4) == axis))
 
-    def convolved(self, conv: Node) -> "Kernel":
+    def convolved(self, conv: Node) -> Kernel:
         _, weight, _, stride, padding, dilation, groups = arguments(conv)
         blocks = weight.double().unflatten(0, (groups, -1))
         dense = torch.einsum("goihw,gk->gokihw", blocks, torch.eye(groups).double()).flatten(0, 1).flatten(1, 2)
         composed = F.conv_transpose2d(dense, self.weight, stride=(self.stride * torch.tensor(dilation)).tolist())
         return Kernel(composed, self.padding + self.stride * torch.tensor(padding), self.stride * torch.tensor(stride))
 
-    def plus(self, other: "Kernel", sign: int) -> "Kernel":
+    def plus(self, other: Kernel, sign: int) -> Kernel:
         padding = self.padding.maximum(other.padding)
         ends = [torch.tensor(kernel.weight.shape[2:]) - kernel.padding for kernel in (self, other)]
 

@@ -30,7 +30,7 @@ class Affine(NamedTuple):
     scale: Tensor
     shift: Tensor
 
-    def along(self, axis: int, length: int) -> "Affine | None":
+    def along(self, axis: int, length: int) -> Affine | None:
         """As two vectors, if it varies along no other axis."""
         if self.scale.numel() != self.scale.shape[axis]:
             return None

@@ -29,7 +29,7 @@ class Latency:
     p99: float
 
     @classmethod
-    def of(cls, samples_ms: list[float]) -> "Latency":
+    def of(cls, samples_ms: list[float]) -> Latency:
         return cls(*np.percentile(samples_ms, [50, 90, 99]).tolist())
 
 

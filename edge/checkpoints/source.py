@@ -24,7 +24,7 @@ class ModelSource:
     loaded: Any = None  # an nn.Module, in place of a checkpoint and `module`
 
     @classmethod
-    def of(cls, model: Any, **options: Any) -> "ModelSource":
+    def of(cls, model: Any, **options: Any) -> ModelSource:
         """From what the Python interface takes: a module, a checkpoint's path or None."""
         if model is None or isinstance(model, str | os.PathLike):
             return cls(Path(model) if model else None, **options)
@@ -49,7 +49,7 @@ class ModelSource:
         return {name: str(value.resolve()) if isinstance(value, Path) else value for name, value in given.items()}
 
     @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> "ModelSource":
+    def from_stored(cls, stored: dict[str, Any]) -> ModelSource:
         paths = {name: Path(stored[name]) for name in ("checkpoint", "recognizer") if name in stored}
         return from_known_fields(cls, stored | paths | {"loaded": None})
 

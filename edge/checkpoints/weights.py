@@ -4,15 +4,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from edge.errors import InputError
-
-Network = TypeVar("Network", bound=nn.Module)
 
 WRAPPERS = re.compile(r"(?:^|(?<=\.))(?:module\.|_orig_mod\.)+")  # DataParallel's and torch.compile's
 MAX_DEPTH, MAX_WIDTH, MAX_VALUES = 64, 2048, 1 << 28
@@ -100,7 +98,7 @@ class _WeightsWithoutMemory(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def build_with_weights(
+def build_with_weights[Network: nn.Module](
     build: Callable[[], Network],
     weights: Mapping[str, Tensor],
     path: Path,

@@ -47,7 +47,7 @@ class Sample:
         hr: Image | None = None,
         label: str | None = None,
         geometry: Geometry = OUR_GEOMETRY,
-    ) -> "Sample":
+    ) -> Sample:
         if hr is not None:  # the papers stretch every pair to one size
             sharp = (
                 resize_pixels(hr, geometry.sr_size) if geometry.has_sr else np.empty((3, *geometry.sr_size), np.uint8)
@@ -81,7 +81,7 @@ def stack_images(samples: Iterable[Sample]) -> np.ndarray:
 def per_sample(samples: Sequence[Sample], outputs: Outputs) -> list[Outputs]:
     """A model's outputs for `stack_images(samples)`, split into each sample's windows."""
     cuts = np.cumsum([sample.window_count for sample in samples])[:-1]
-    return list(map(Outputs, np.split(outputs.sr, cuts), np.split(outputs.logits, cuts)))
+    return list(map(Outputs, np.split(outputs.sr, cuts), np.split(outputs.logits, cuts), strict=True))
 
 
 def check_length(name: str, image: Image) -> Image:

@@ -44,7 +44,7 @@ class Scores:
     ssim: float | None
 
     @classmethod
-    def of(cls, results: Sequence[SampleResult]) -> "Scores":
+    def of(cls, results: Sequence[SampleResult]) -> Scores:
         labelled = [result for result in results if result.label is not None]
         exact = [metrics.is_exact(result.text, result.label or "") for result in labelled]
         characters = sum(len(result.label or "") for result in labelled)

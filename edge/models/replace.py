@@ -2,15 +2,14 @@
 
 import copy
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 from torch import nn
 
-Model = TypeVar("Model", bound=nn.Module)
-Part = TypeVar("Part", bound=nn.Module)
 
-
-def replace_modules(model: Model, kind: type[Part], substitute: Callable[[Part], nn.Module]) -> Model:
+def replace_modules[Model: nn.Module, Part: nn.Module](
+    model: Model, kind: type[Part], substitute: Callable[[Part], nn.Module]
+) -> Model:
     """A copy of `model` in which each module of `kind` has given way to `substitute(module)`, innermost first."""
 
     def visit(module: nn.Module) -> nn.Module:

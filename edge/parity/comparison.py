@@ -65,7 +65,7 @@ class Errors:
     accuracy_noise: float  # two standard errors of the difference between those two
 
     @classmethod
-    def of(cls, rows: list[SampleErrors]) -> "Errors":
+    def of(cls, rows: list[SampleErrors]) -> Errors:
         labelled = [row for row in rows if row.exact is not None]
         peak = max(1.0, *(row.sr_peak for row in rows))  # an untrained network's image may lie far outside [0, 1]
         variance = max(sum(row.logit_variance for row in rows), 1e-30)

@@ -34,7 +34,7 @@ class Inputs(NamedTuple):
         return self.model.to_stored() | {name: str(path.resolve()) for name, path in self._data_paths().items()}
 
     @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> "Inputs":
+    def from_stored(cls, stored: dict[str, Any]) -> Inputs:
         calibration, data = (Path(stored[name]) if name in stored else None for name in ("calibration", "data"))
         return cls(ModelSource.from_stored(stored), calibration, data)
 
@@ -72,7 +72,7 @@ class Reference:
     provenance: Provenance
     batches: Callable[[], Iterator[tuple[list[Sample], Outputs]]]
 
-    def without(self, digests: Iterable[str]) -> "Reference":
+    def without(self, digests: Iterable[str]) -> Reference:
         """Each distinct image once, less those with these digests."""
         excluded = set(digests)
 
@@ -89,7 +89,7 @@ class Reference:
 
         return Reference(self.provenance, batches)
 
-    def first(self, count: int) -> "Reference":
+    def first(self, count: int) -> Reference:
         def batches() -> Iterator[tuple[list[Sample], Outputs]]:
             left = count
             for samples, outputs in self.batches():

@@ -30,7 +30,8 @@ def _read_as_given(runtime: Runtime, samples: Iterable[Sample], allow: str | Non
         outputs = per_sample(batch, runtime.run(stack_images(batch)))
         lines = [join_logits(output.logits, geometry) for output in outputs]
         readings = ctc.decode([ctc.restrict(line, alphabet, allow) for line in lines] if allow else lines, alphabet)
-        yield from map(ReadCrop, batch, readings, (join_images(output.sr, geometry) for output in outputs))
+        pictures = (join_images(output.sr, geometry) for output in outputs)
+        yield from map(ReadCrop, batch, readings, pictures, strict=True)
 
 
 def _confidence_per_character(reading: ctc.Reading) -> float:

@@ -18,7 +18,7 @@ def corners_of(box: Box, index: int, size: tuple[int, int]) -> np.ndarray:
     """4 x 2 points, clockwise from the top left. `index` names the box in an error, and `size` is the photograph's."""
     try:
         values: Any = np.asarray(box, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.empty(0)
     if values.shape == (4,):
         values = values[[0, 1, 2, 1, 2, 3, 0, 3]]

@@ -45,7 +45,7 @@ class Delegate:
     constants: bytes
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Delegate":
+    def from_bytes(cls, content: bytes) -> Delegate:
         header = XNNHeader.from_bytes(content[: XNNHeader.EXPECTED_LENGTH])
         graph = content[header.flatbuffer_offset :][: header.flatbuffer_size]
         constants = content[header.constant_data_offset :][: header.constant_data_size]

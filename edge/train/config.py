@@ -126,7 +126,7 @@ class TrainingConfig:
         add_checkpoint_options(command)
 
     @classmethod
-    def from_arguments(cls, args: argparse.Namespace) -> "TrainingConfig":
+    def from_arguments(cls, args: argparse.Namespace) -> TrainingConfig:
         unset = tuple(name for name in ADAPTIVE_OPTIONS if getattr(args, name) is None)
         names = {setting.name for setting in fields(cls)} - {*unset, "unset"}
         return cls(**{name: getattr(args, name) for name in names}, unset=unset)

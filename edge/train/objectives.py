@@ -47,7 +47,7 @@ class PipelineObjective(nn.Module):
         sr = self.network.sr if self.trains_sr else reparameterize(self.network.sr).requires_grad_(False)
         return torch.compile(sr.forward, disable=not self.config.compile)
 
-    def train(self, mode: bool = True) -> "PipelineObjective":
+    def train(self, mode: bool = True) -> PipelineObjective:
         super().train(mode)
         if self.guide:
             self.guide.eval()

@@ -26,7 +26,10 @@ class _WithoutBf16(TorchFunctionMode):
     """torch's Muon always multiplies in bf16, which is many times slower than fp32 on a processor that lacks it."""
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        return args[0].clone() if func is Tensor.bfloat16 else func(*args, **kwargs or {})
+        kwargs = kwargs or {}
+        if func is Tensor.to and kwargs.get("dtype") is torch.bfloat16:
+            kwargs |= {"dtype": torch.float32}
+        return func(*args, **kwargs)
 
 
 class Optimizer:

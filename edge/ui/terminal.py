@@ -9,12 +9,11 @@ import time
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 from rich.console import Console
 from rich.progress import Progress
 
-T = TypeVar("T")
 PIPED_PROGRESS_S = 30
 
 # Markup and emoji codes are off, so that users' file names and labels stay text.
@@ -41,7 +40,7 @@ def show(result: object) -> None:
     console.print(_printable(result) if isinstance(result, str) else result, soft_wrap=isinstance(result, str))
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Iterate, with a progress bar where stderr is a terminal, and a line now and then where it is not."""
     if _stderr.is_terminal and not _stderr.quiet:
         with Progress(console=_stderr, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:

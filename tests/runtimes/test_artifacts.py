@@ -50,7 +50,7 @@ def test_the_bare_runtime_loads_the_pte_from_disk_and_runs_it_twice(bundled):
     forward, image = program.load_method("forward"), torch.rand(1, 3, 16, 64)
     first, second = forward.execute([image]), forward.execute([image])
     assert [tuple(output.shape) for output in first] == [(1, 3, 32, 128), (1, 26, len(alphabet) + 1)]
-    assert all(map(torch.equal, first, second))
+    assert all(map(torch.equal, first, second, strict=True))
 
 
 def test_onnx_int8_is_right_on_a_processor_without_vnni(bundled, needs):

@@ -77,7 +77,7 @@ def _paddle_rows(path: Path, line: Line) -> list[Row] | None:
         raise BoxList(path)
     try:
         listed = json.loads(names) if tab and names.startswith('["') else []
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         return None
     return [Row(line.place, str(name), text) for name in listed] or None
 

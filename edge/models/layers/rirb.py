@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edge.models.replace import Model, replace_modules
+from edge.models.replace import replace_modules
 
 
 class RIRB(nn.Module):
@@ -43,7 +43,7 @@ class RIRB(nn.Module):
         return fused
 
 
-def reparameterize(model: Model) -> Model:
+def reparameterize[Model: nn.Module](model: Model) -> Model:
     """A copy of `model` in the paper's deployed form: each RIRB is one convolution, and nothing else changes.
 
     Args:

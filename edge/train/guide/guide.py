@@ -42,7 +42,7 @@ class Guide(nn.Module):
         self.spellings = nn.Buffer(torch.tensor(rows), persistent=False)
 
     @classmethod
-    def untrained(cls, size: str, units: str, alphabet: str, stroke_table: Path | None = None) -> "Guide":
+    def untrained(cls, size: str, units: str, alphabet: str, stroke_table: Path | None = None) -> Guide:
         return cls(TransformerRecognizer(SIZES[size], CLASSES[units]), units, alphabet, stroke_table)
 
     def targets(self, classes: Tensor) -> Tensor:

@@ -42,7 +42,7 @@ class Glyphs:
         lacking = self.missing[: -len(FACES)].all(0)[1:]
         return "".join(character for character, is_lacking in zip(alphabet, lacking, strict=True) if not is_lacking)
 
-    def to(self, device: torch.device) -> "Glyphs":
+    def to(self, device: torch.device) -> Glyphs:
         return Glyphs(*(tensor.to(device) for tensor in vars(self).values()))
 
 

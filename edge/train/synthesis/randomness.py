@@ -16,7 +16,7 @@ class BatchRandom:
     owners: Tensor | None = None
 
     @classmethod
-    def for_windows(cls, window_counts: Tensor) -> "BatchRandom":
+    def for_windows(cls, window_counts: Tensor) -> BatchRandom:
         return cls(len(window_counts), window_counts.device, torch.repeat_interleave(window_counts))
 
     def per_window(self, values: Tensor) -> Tensor:
