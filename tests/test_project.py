@@ -94,7 +94,7 @@ def test_private_names_of_executorch_stay_in_two_files_that_fit_its_version():
 
 
 def test_the_other_private_names_fit_their_versions():
-    assert version("torch").startswith("2.16."), "converters/ uses torch's _decomposed and _python_dispatch"
+    assert version("torch").startswith("2.16."), "docs/architecture.md lists the private names of torch that we use"
     assert version("coremltools") == "9.1.dev1", "edge/runtimes/mil.py uses coremltools' internal program loader"
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from edge.checkpoints.pickle_streams import load_pickle_stream
 from edge.errors import InputError
 from edge.file_types import file_type
 
@@ -98,7 +99,7 @@ def _read_safetensors(path: Path) -> dict[str, Any]:
 def _unpickle(path: Path) -> Any:
     try:
         with torch.serialization.safe_globals(HARMLESS), path.open("rb") as file:
-            return torch.load(file, map_location="cpu", weights_only=True)
+            return torch.load(file, "cpu", weights_only=True) if is_zip(path) else load_pickle_stream(file)
     except Exception as error:  # a damaged pickle can raise anything
         if isinstance(error, pickle.UnpicklingError) and (code := re.search(r"GLOBAL (\S+)", str(error))):
             raise _holds_code(path, code[1]) from error

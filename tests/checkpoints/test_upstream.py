@@ -11,6 +11,7 @@ import edge
 from edge.checkpoints.input_range import default_input_range
 from edge.checkpoints.loading import BUNDLED
 from edge.checkpoints.native import pack
+from edge.checkpoints.torch_files import read_torch_file
 from edge.contract import ALPHANUMERIC
 from edge.errors import InputError
 from tests.checkpoints.files import crnn_weights, saved
@@ -94,7 +95,7 @@ def test_no_weight_is_dropped_unless_it_is_dead_in_that_architecture(seeded, tmp
 
 
 def test_depth_and_the_stn_are_read_from_the_keys(authors, tmp_path):
-    weights = torch.load(authors / "tsrn_mask.pth")["state_dict_G"]
+    weights = read_torch_file(authors / "tsrn_mask.pth")["state_dict_G"]
     kept = {k: v for k, v in weights.items() if k.startswith(("block1.", "block2."))}
     kept |= {
         k.replace("block7", "block3").replace("block8", "block4"): v

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import zipfile
 
 import numpy as np
 import onnx
@@ -32,9 +33,16 @@ def write_arrays(path):
         np.savez(file, a=np.ones(3))
 
 
+def write_torchscript(path):
+    """Torch no longer writes one. This member is how it tells one from a checkpoint."""
+    torch.save({}, path)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("script/constants.pkl", pickle.dumps(()))
+
+
 WHOLE_FILES = {
     "m.pt2": ("torch.export", lambda path: torch.export.save(torch.export.export(Sketch(), IMAGE), path)),
-    "script.pt": ("TorchScript", lambda path: torch.jit.trace(Sketch(), IMAGE).save(path)),
+    "script.pt": ("TorchScript", write_torchscript),
     "m.safetensors": ("another network's", lambda path: save_file(Sketch().state_dict(), path)),
     "crnn.pth": (
         "another network's",
