@@ -93,7 +93,8 @@ class _Program:
 
     def constants(self) -> dict[str, str]:
         names = map(self.methods.get_method_name, range(self.methods.num_methods()))
-        return {name: self.methods.load_method(name)([])[0] for name in names if name != "forward"}
+        with libraries_silenced():  # it logs that each string is not a tensor
+            return {name: self.methods.load_method(name)([])[0] for name in names if name != "forward"}
 
 
 def open_bare(path: Path, threads: int) -> Callable[[np.ndarray], Sequence[Any]]:

@@ -94,7 +94,8 @@ def test_the_reader_takes_open_files_and_names_what_it_cannot_read(crops):
 
 
 FORKING = """
-import os, signal, sys, edge
+import os, signal, sys, warnings, edge
+warnings.filterwarnings("ignore", ".*use of fork")  # Python's own, to any script that forks beside threads
 reader = edge.Reader(sys.argv[1] or None, threads=2)
 print(reader.read([sys.argv[2]] * 4)[0].text, flush=True)
 if not os.fork():
