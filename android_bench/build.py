@@ -50,13 +50,13 @@ def runtime_version(engine: str) -> str:
     return version(PACKAGES[engine]).partition("+")[0]
 
 
-def _package_folder(engine: str, processor: str, scratch: Path) -> Path:
-    """The runtime's Python package for that processor, at the version that is installed here."""
+def _package_folder(engine: str, processor: str, release: str, scratch: Path) -> Path:
+    """That release of the runtime's Python package, for that processor."""
     name = PACKAGES[engine]
-    if processor == platform.machine():
+    if (processor, release) == (platform.machine(), runtime_version(engine)):
         return Path(str(distribution(name).locate_file(name)))
     options = ["--no-deps", "--only-binary=:all:", f"--platform=manylinux_2_28_{processor}", f"--dest={scratch}"]
-    options += ["--disable-pip-version-check", f"{name}=={runtime_version(engine)}"]
+    options += ["--disable-pip-version-check", f"{name}=={release}"]
     _call(f"download {name} for {processor}", sys.executable, "-m", "pip", "download", *options)
     with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
         needed = tuple(f"{name}/{folder}/" for folder in ("include", "lib", "share", "capi"))
@@ -70,10 +70,11 @@ def _runtime_libraries(engine: str, package: Path) -> dict[str, Path]:
     return {(name := f"libexecutorch{part}.so"): package / "lib" / name for part in EXECUTORCH_LIBRARIES}
 
 
-def _build(engine: str, processor: str, scratch: Path) -> Path:
+def _build(engine: str, processor: str, release: str, scratch: Path) -> Path:
     compiler = find_compiler(processor)
     say(f"Building the {PACKAGES[engine]} runner for {processor}, once.")
-    build, bundle, package = scratch / "build", scratch / "bundle", _package_folder(engine, processor, scratch)
+    build, bundle = scratch / "build", scratch / "bundle"
+    package = _package_folder(engine, processor, release, scratch)
     settings = [f"-DENGINE={engine}", f"-DCMAKE_CXX_COMPILER={compiler}", f"-Dexecutorch_DIR={package}/share/cmake"]
     settings += ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_SYSTEM_PROCESSOR={processor}"]
     program = Path(cmake.CMAKE_BIN_DIR, "cmake")
@@ -88,11 +89,15 @@ def _build(engine: str, processor: str, scratch: Path) -> Path:
     return bundle
 
 
-def runner_folder(engine: str, processor: str) -> Path:
-    """One engine's runner, its libraries and their loader, for `aarch64` or `x86_64`."""
+def runner_folder(engine: str, processor: str, release: str | None = None) -> Path:
+    """One engine's runner, its libraries and their loader, for `aarch64` or `x86_64`.
+
+    The runtime's release is the one that is installed here, unless another is named.
+    """
+    release = release or runtime_version(engine)
     sources = b"".join(path.read_bytes() for path in sorted(SOURCE.iterdir()))
-    digest = hashlib.sha256(sources + runtime_version(engine).encode()).hexdigest()[:12]
-    return cached_folder(f"runner-{engine}-{processor}-{digest}", partial(_build, engine, processor))
+    digest = hashlib.sha256(sources + release.encode()).hexdigest()[:12]
+    return cached_folder(f"runner-{engine}-{processor}-{digest}", partial(_build, engine, processor, release))
 
 
 def launcher(folder: str, engine: str, processor: str) -> list[str]:

@@ -19,11 +19,11 @@ def on_arm(folder, cpu="cortex-a76"):
     return {"before": ["qemu-aarch64", "-L", folder, "-cpu", cpu], "processor": "aarch64"}
 
 
-def run_on_runner(artifact, images, folder, *settings, threads=1, before=(), processor=None):
+def run_on_runner(artifact, images, folder, *settings, threads=1, before=(), processor=None, release=None):
     """The bytes of all the outputs."""
     engine, processor, shape = format_of(artifact), processor or platform.machine(), (1, *images.shape[1:])
     images.tofile(folder / "images")
-    words = launcher(str(runner_folder(engine, processor)), engine, processor)
+    words = launcher(str(runner_folder(engine, processor, release)), engine, processor)
     words += exchange.arguments(str(artifact), str(folder / "images"), str(folder / "outputs"), threads, 1, [], shape)
     done = subprocess.run([*before, *words, *settings], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

@@ -15,8 +15,8 @@ from edge.runtimes import format_of, open_model
 from edge.ui.terminal import track
 
 WRONG_IN_APPS = (
-    "it reads nonsense or crashes in an Android or iOS app, where XNNPACK's weight cache frees constants that it "
-    "needs; convert it again"
+    "it reads nonsense or crashes in an Android or iOS app with ExecuTorch before 1.6, whose weight cache frees "
+    "constants that it needs; convert it again"
 )
 
 

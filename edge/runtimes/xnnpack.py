@@ -79,8 +79,8 @@ class Delegate:
 def constants_freed_in_apps(program: bytes) -> int:
     """How many constants an app would read after their memory has been freed.
 
-    Android and iOS builds turn XNNPACK's weight cache on, and ExecuTorch 1.5.1 then frees every named constant after
-    loading. It also frees a delegate's own bytes, if they lie in a segment of the file.
+    Android and iOS builds turn XNNPACK's weight cache on, and ExecuTorch before 1.6 then frees every named constant
+    after loading. It also frees a delegate's own bytes, if they lie in a segment of the file.
     """
     before_segments = program[: size_before_segments(program)]
     return sum(

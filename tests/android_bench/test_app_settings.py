@@ -3,6 +3,7 @@
 import json
 import platform
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ from tests.runner import on_arm, replay_on_runner, run_on_runner
 from tests.tiny import Sketch, tiny_pipeline
 
 IMAGES = stack_images(embedded_samples("verification")[:4])
+OLDEST_EXECUTORCH = "1.5.1"  # that docs/apps.md allows, and the last whose weight cache frees constants too early
 
 
 @pytest.mark.parametrize(
@@ -58,16 +60,24 @@ def test_the_onnx_engine_gives_the_bits_that_python_gets(needs, bundled, tmp_pat
 
 def test_by_default_the_runner_meets_the_fault_that_an_app_would(needs, tmp_path):
     needs("g++")
-    wanted = run_on_runner(RELEASED / "digits.pte", IMAGES, tmp_path, "weight_cache=0")
-    assert run_on_runner(RELEASED / "digits.pte", IMAGES, tmp_path) != wanted
+    run = partial(run_on_runner, RELEASED / "digits.pte", IMAGES, tmp_path, release=OLDEST_EXECUTORCH)
+    assert run() != run("weight_cache=0")
+
+
+def test_the_oldest_executorch_passes_parity(needs, bundled, tmp_path):
+    needs("g++")
+    reference = read_reference(reference_path(bundled[".pte"]), MIN_SAMPLES)
+    run = replay_on_runner(bundled[".pte"], reference, tmp_path, release=OLDEST_EXECUTORCH)
+    assert judge(reference, open_model(bundled[".pte"]).metadata, run).outcome == "passed"
 
 
 def test_valgrind_finds_no_bad_read_where_it_does_in_a_released_file(needs, bundled, tmp_path):
     needs("g++", "valgrind")
     valgrind = ["valgrind", "--quiet", "--error-exitcode=9", "--undef-value-errors=no"]
     assert run_on_runner(bundled[".pte"], IMAGES[:1], tmp_path, before=valgrind)
+    assert run_on_runner(bundled[".pte"], IMAGES[:1], tmp_path, before=valgrind, release=OLDEST_EXECUTORCH)
     with pytest.raises(AssertionError, match="Invalid read"):
-        run_on_runner(RELEASED / "digits.pte", IMAGES[:1], tmp_path, before=valgrind)
+        run_on_runner(RELEASED / "digits.pte", IMAGES[:1], tmp_path, before=valgrind, release=OLDEST_EXECUTORCH)
 
 
 # Plain `max` has SME, which Debian 12's qemu emulates wrongly.

@@ -1,9 +1,9 @@
 """Make a finished .pte right under XNNPACK's weight cache, which ExecuTorch's Android and iOS builds turn on.
 
-In ExecuTorch 1.5.1 the cache has two traps:
+The cache has two traps:
 
-- It frees every named constant after loading, also those that XNNPACK goes on reading. So those move into the
-  delegate's own bytes, which last as long as the program if they are not stored as a segment.
+- Before ExecuTorch 1.6 it frees every named constant after loading, also those that XNNPACK goes on reading. So those
+  move into the delegate's own bytes, which last as long as the program if they are not stored as a segment.
 - It finds packed weights by name, across all the models of a process. A name is the hash of the weights, but what is
   packed holds the activations' scales too. So each name is made particular to its graph.
 """
