@@ -115,14 +115,17 @@ class Entrants:
         yield self.ours("ONNX Runtime, ours", "onnx")
 
     def openvino(self) -> Iterator[Contender]:
-        from benchmarks.openvino_recipes import save_float, save_int8
+        from benchmarks.openvino_recipes import HAS_BF16, save_float, save_int8
 
         source, calibration = self.folder / "for OpenVINO.onnx", stack_images(self.job.calibration)
         stock_onnx(deployed_module(self.job.source), torch.from_numpy(calibration), "fp32", source)
         for plain in self.peer("OpenVINO, fp32", ".xml", partial(save_float, source)):
-            yield from (plain, replace(plain, name="OpenVINO, bf16", float_type="bf16"))
+            yield plain
+            if HAS_BF16:
+                yield replace(plain, name="OpenVINO, bf16", float_type="bf16")
         for name, is_tuned in ("OpenVINO, stock int8", False), ("OpenVINO, tuned int8", True):
-            yield from self.peer(name, ".xml", partial(save_int8, source, calibration, is_tuned), float_type="bf16")
+            build = partial(save_int8, source, calibration, is_tuned)
+            yield from self.peer(name, ".xml", build, float_type="bf16" if HAS_BF16 else "f32")
 
 
 def int8_gmacs_per_s(folder: Path) -> float:

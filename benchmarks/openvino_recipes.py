@@ -15,6 +15,8 @@ from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
 nncf.disable_logging()
 
+# Asked for bf16, a processor without it emulates it, which would make the peer look slow.
+HAS_BF16 = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 FLOAT_OPERATORS = (
     "Add Concat Divide GRUSequence Interpolate LSTMSequence MaxPool Multiply MVN Power PRelu ReduceMean ReduceSum Sqrt "
     "Subtract"
