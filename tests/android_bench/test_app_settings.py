@@ -28,7 +28,7 @@ from tests.runner import on_arm, replay_on_runner, run_on_runner
 from tests.tiny import Sketch, tiny_pipeline
 
 IMAGES = stack_images(embedded_samples("verification")[:4])
-OLDEST_EXECUTORCH = "1.5.1"  # that docs/apps.md allows, and the last whose weight cache frees constants too early
+OLDEST_EXECUTORCH = "1.5.1"  # of release 0.1.0's apps, and the last whose weight cache frees constants too early
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from converters.rewrites.resampling import pools_for_maxima
 from converters.targets import Lowering, Target, rewrites_with
 from converters.targets.executorch.internals import serialize_pte_binary
 from converters.targets.executorch.partitioner import lower_to_xnnpack
-from converters.targets.executorch.steps import lower_steps, share_delegates
+from converters.targets.executorch.steps import lower_steps
 from converters.targets.executorch.transposes import merge_transposes
 from converters.targets.executorch.weight_cache import adapt_to_weight_cache
 from edge.contract import Metadata
@@ -37,7 +37,7 @@ PROFILED_RUNS, PORTABLE_PREFIX = 5, "native_call_"
 
 def delegated_share(delegates: list[Delegate], plan: Any) -> float:
     """Of the operators that one image runs, the share inside XNNPACK."""
-    sizes = [len(delegate.graph["xnodes"]) for delegate in delegates]
+    sizes = [len(delegates[handle.processed.index].graph["xnodes"]) for handle in plan.delegates]
     calls = [instruction.instr_args for instruction in plan.chains[0].instructions]
     inside = sum(sizes[call.delegate_index] for call in calls if isinstance(call, DelegateCall))
     return inside / (inside + sum(isinstance(call, KernelCall) for call in calls))
@@ -58,7 +58,6 @@ def lower(graph: Graph, metadata: Metadata, path: Path) -> Lowering:
         lower_to_xnnpack(exported, asdict(metadata) | {"checksum": BLANK_CHECKSUM}).to_executorch().buffer
     )
     [plan] = [plan for plan in file.program.execution_plan if plan.name == "forward"]
-    share_delegates(file.program, plan)
     portable = [operator.name for operator in plan.operators]
     if missing := set(portable) - operators_with_kernels():
         raise NotImplementedError(f"it has no kernel for {', '.join(sorted(missing))}")

@@ -1,10 +1,8 @@
 """Lower each recurrent step once, and call that one delegate at every step."""
 
-from typing import Any
 
 import torch
 from executorch.exir.lowered_backend_module import LoweredBackendModule, get_lowered_backend_modules
-from executorch.exir.schema import BackendDelegateInlineData, DelegateCall
 from torch import Tensor, nn
 
 from converters.graph.graph import Graph
@@ -36,8 +34,14 @@ class LoweredStep(nn.Module):
         shapes = torch.export.export(
             Zeros([example[-1].shape] * len(self.outputs)), tuple(example[i] for i in self.inputs)
         )
+        # All its calls share one handle, so that its weights are packed once and stay in the processor's cache.
         self.delegate = LoweredBackendModule(
-            shapes, BACKEND, lowered.processed_bytes, [], lowered.named_data_store_output
+            shapes,
+            BACKEND,
+            lowered.processed_bytes,
+            [],
+            lowered.named_data_store_output,
+            share_handle_across_calls=True,
         )
 
     def forward(self, *arguments: Tensor) -> tuple[Tensor, ...]:
@@ -50,20 +54,3 @@ def lower_steps(graph: Graph) -> None:
     for node in graph.nodes:
         if isinstance(loop := node.target, Loop):
             loop.step = LoweredStep(loop.step, loop.examples)
-
-
-def share_delegates(program: Any, plan: Any) -> None:
-    """Point all the calls of a step at one delegate, so its weights are packed once and stay in the cache."""
-    shared: dict[bytes, int] = {}
-    delegates: list[Any] = []
-    for instruction in plan.chains[0].instructions:
-        if isinstance(call := instruction.instr_args, DelegateCall):
-            delegate = plan.delegates[call.delegate_index]
-            call.delegate_index = shared.setdefault(
-                program.backend_delegate_data[delegate.processed.index].data, len(shared)
-            )
-            if call.delegate_index == len(delegates):
-                delegate.processed.index = call.delegate_index
-                delegates.append(delegate)
-    plan.delegates = delegates
-    program.backend_delegate_data = [BackendDelegateInlineData(data) for data in shared]
