@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import fx
+from torch import Tensor, fx
 from torchao.quantization.pt2e import HistogramObserver, MinMaxObserver
 
 from converters.graph.graph import Graph
 from converters.graph.nodes import CONV, LINEAR, RECURRENCES, only_user, source
 from edge.data.samples import Sample, stack_images
+from edge.runtimes.torch_threads import side_by_side
 from edge.ui.terminal import track
 
 Range = tuple[float, float]
@@ -35,28 +36,15 @@ def _before_picture(graph: Graph) -> set[fx.Node]:
     return found
 
 
-class _Observing(fx.Interpreter):
+def _observers(graph: Graph) -> dict[str, Any]:
     """A histogram gives up rare extremes for finer steps. That would show in a picture, and after a last layer."""
-
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph.to_module())
-        around = (node for layer in graph.calls(CONV, LINEAR) for node in (source(layer), layer, only_user(layer)))
-        self.random = torch.Generator().manual_seed(0)
-        unclipped = _before_picture(graph) | _after_last_layers(graph)
-        self.observers = {
-            node.name: MinMaxObserver() if node in unclipped else HistogramObserver()
-            for node in around
-            if node and isinstance(value := node.meta.get("val"), torch.Tensor) and value.is_floating_point()
-        }
-
-    def run_node(self, node: fx.Node) -> Any:
-        value = super().run_node(node)
-        observer = self.observers.get(node.name)
-        if isinstance(observer, HistogramObserver) and value.numel() > HISTOGRAM_VALUES:
-            observer(value.take(torch.randint(value.numel(), (HISTOGRAM_VALUES,), generator=self.random)))
-        elif observer:
-            observer(value)
-        return value
+    around = (node for layer in graph.calls(CONV, LINEAR) for node in (source(layer), layer, only_user(layer)))
+    unclipped = _before_picture(graph) | _after_last_layers(graph)
+    return {
+        node.name: MinMaxObserver() if node in unclipped else HistogramObserver()
+        for node in around
+        if node and isinstance(value := node.meta.get("val"), Tensor) and value.is_floating_point()
+    }
 
 
 def _range_of(observer: Any) -> Range:
@@ -64,10 +52,18 @@ def _range_of(observer: Any) -> Range:
     return -zero_point * scale, (255 - zero_point) * scale
 
 
-@torch.no_grad()
 def calibrate(graph: Graph, samples: list[Sample]) -> Ranges:
-    observing = _Observing(graph)
-    for sample in track(samples, "Calibrating"):
-        for window in torch.from_numpy(stack_images([sample])).split(1):
-            observing.run(window)
-    return {name: _range_of(observer) for name, observer in observing.observers.items()}
+    module, observers, random = graph.to_module(), _observers(graph), torch.Generator().manual_seed(0)
+
+    def observed_values(window: Tensor) -> dict[str, Tensor]:
+        interpreter = fx.Interpreter(module, garbage_collect_values=False)
+        interpreter.run(window)
+        return {node.name: value for node, value in interpreter.env.items() if node.name in observers}
+
+    windows = (w for sample in track(samples, "Calibrating") for w in torch.from_numpy(stack_images([sample])).split(1))
+    for values in side_by_side(observed_values, windows):
+        for name, value in values.items():
+            if isinstance(observers[name], HistogramObserver) and value.numel() > HISTOGRAM_VALUES:
+                value = value.take(torch.randint(value.numel(), (HISTOGRAM_VALUES,), generator=random))
+            observers[name](value)
+    return {name: _range_of(observer) for name, observer in observers.items()}

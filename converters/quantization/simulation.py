@@ -7,13 +7,14 @@ from edge.contract import Metadata
 from edge.parity.gate import Verdict, judge
 from edge.parity.reference import Reference
 from edge.runtimes.torch import TorchRuntime
+from edge.runtimes.torch_threads import side_by_side
 
 
 def simulate(graph: Graph, metadata: Metadata, reference: Reference) -> Verdict:
     graph = graph.copy()
     for weight in graph.calls(DEQUANTIZE_WEIGHT):  # once, not for each image
         graph.redirect(weight, DEQUANTIZE_WEIGHT(*weight.args))
-    return judge(reference, metadata, TorchRuntime(graph.to_module(), metadata).run)
+    return judge(reference, metadata, TorchRuntime(graph.to_module(), metadata, map_batches=side_by_side).run)
 
 
 def total_multiply_accumulates(graph: Graph) -> int:

@@ -3,7 +3,7 @@
 import copy
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,6 +72,7 @@ class TorchRuntime:
     metadata: Metadata
     batch: int = 1  # as an artifact runs, and which any module takes
     tf32: bool = False
+    map_batches: Callable[..., Iterator[Any]] = map
 
     def __post_init__(self) -> None:
         self.device = device_of(self.model)
@@ -80,9 +81,8 @@ class TorchRuntime:
 
     def run(self, images: np.ndarray) -> Outputs:
         with evaluating(self.model), nullcontext() if self.tf32 else true_float32():
-            results = [
-                self.model(batch.to(self.device)) for batch in torch.tensor(images).contiguous().split(self.batch)
-            ]
+            inputs = torch.tensor(images).contiguous().split(self.batch)
+            results = list(self.map_batches(self.model, (batch.to(self.device) for batch in inputs)))
         batches = ((result,) if isinstance(result, Tensor) else result for result in results)
         return Outputs.of(*(torch.cat(parts).contiguous().cpu().numpy() for parts in zip(*batches, strict=True)))
 

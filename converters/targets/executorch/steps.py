@@ -1,6 +1,5 @@
 """Lower each recurrent step once, and call that one delegate at every step."""
 
-
 import torch
 from executorch.exir.lowered_backend_module import LoweredBackendModule, get_lowered_backend_modules
 from torch import Tensor, nn
