@@ -1,5 +1,7 @@
 """Lower each recurrent step once, and call that one delegate at every step."""
 
+from functools import cache
+
 import torch
 from executorch.exir.lowered_backend_module import LoweredBackendModule, get_lowered_backend_modules
 from torch import Tensor, nn
@@ -33,6 +35,7 @@ class LoweredStep(nn.Module):
         shapes = torch.export.export(
             Zeros([example[-1].shape] * len(self.outputs)), tuple(example[i] for i in self.inputs)
         )
+        shapes.module = cache(shapes.module)  # type: ignore[method-assign]  # or each of those calls builds it anew
         # All its calls share one handle, so that its weights are packed once and stay in the processor's cache.
         self.delegate = LoweredBackendModule(
             shapes,
