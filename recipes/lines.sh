@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Teaches mobile.sh's model lines, signs and Latin-1, and bundles the result: recipes/lines.sh DATA RUNS START [OPTION ...]
+# Teaches mobile.sh's model lines, signs and Latin-1, and bundles it: recipes/lines.sh DATA RUNS START [OPTION ...]
 #
 # DATA holds the LMDBs of mobile.sh, lines/sroie and backgrounds, and a folder of fonts. START is mobile.sh's checkpoint,
 # which release 0.1.0 bundled. It is sized for one large GPU. Run it again to resume.
@@ -24,5 +24,4 @@ python -m edge.train "$start" --alphabet "$alphabet" --data "$data/textzoom/trai
   --output "$runs/lines.pth" "$@"
 
 # The last checkpoint, whose rate has fully decayed: choosing the best on validation would mostly pick noise.
-python -c "import sys, torch, edge; edge.save(edge.load(sys.argv[1]), 'edge/assets/mobile.pth', torch.float16)" \
-  "$runs/lines.last.pth"
+python -m recipes.bundle "$runs/lines.last.pth"
