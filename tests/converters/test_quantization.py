@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 """Int8 layers."""
 
 import torch
@@ -64,3 +66,16 @@ def test_a_kernels_rounding_errors_cancel(size, seed):
     assert torch.equal(codes, codes.round())
     assert (codes - weight).abs().max() < 1
     assert (codes - weight).sum((2, 3)).abs().max() <= 0.5
+
+
+def test_calibration_gives_the_same_ranges_on_any_number_of_threads_and_leaves_that_number():
+    samples = embedded_samples("calibration")[:12]
+    graph = export_graph(tiny_pipeline(), torch.tensor(stack_images(samples[:1])))
+    wanted = calibrate(graph, samples)
+    torch.set_num_threads(3)
+    try:
+        assert calibrate(graph, samples) == wanted
+        with ThreadPoolExecutor(1) as new_thread:
+            assert (torch.get_num_threads(), new_thread.submit(torch.get_num_threads).result()) == (3, 3)
+    finally:
+        torch.set_num_threads(1)
