@@ -1,6 +1,6 @@
-from concurrent.futures import ThreadPoolExecutor
-
 """Int8 layers."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from hypothesis import given
