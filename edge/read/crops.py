@@ -14,7 +14,7 @@ from edge.runtimes import Runtime
 # Chosen on validation data. The first two are per character, so that a line is not retried for being long.
 RETRY_BELOW = 0.95  # a crop that is less sure is also read upside down
 MIN_TURNED_CONFIDENCE = 0.6
-MIN_TURNED_GAIN = 1.2  # how many times surer than the upright reading a turned one must be
+MIN_TURNED_GAIN = 1.5  # how many times surer than the upright reading a turned one must be
 MIN_SIDEWAYS_LENGTH = 3  # any tall letter is also some character on its side
 
 
