@@ -59,8 +59,15 @@ def test_a_turned_crop_is_read(angle):
 
 
 def test_tall_characters_and_upright_words_are_not_turned():
-    texts = ["6", "9", "7", "J", "19", "69", "MOW", *WORDS]
+    texts = ["6", "9", "7", "L", "19", "69", "MOW", *WORDS]
     assert [text for text, _ in edge.Reader().read(map(word_image, texts))] == texts
+
+
+def test_a_letter_that_the_model_misses_is_not_turned_into_another(monkeypatch):
+    """The bundled model reads no text in this J: see the model card."""
+    reading = edge.Reader().read([word_image("J")])
+    monkeypatch.setattr("edge.read.crops._other_ways_up", lambda crop: [])
+    assert edge.Reader().read([word_image("J")]) == reading
 
 
 def test_allow_restricts_the_characters_and_folds_case(command, crops, tmp_path):
