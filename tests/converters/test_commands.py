@@ -31,7 +31,8 @@ def test_the_main_job_writes_three_artifacts_and_says_what_it_did(bundled):
         "Parity passed",
     ):
         assert fact in printed
-    assert all(line.startswith("Converting to") for line in (folder / "stderr").read_text().splitlines())
+    for line in (folder / "stderr").read_text().splitlines():  # a slow machine also says how far it is
+        assert re.fullmatch(r"Converting to \S+|Calibrating: \d+ of 256", line)
     executorch = json.loads((folder / "result.json").read_text())["artifacts"][0]
     assert executorch["size_mb"] <= 4
     assert executorch["int8_share"] > 0.95

@@ -26,9 +26,10 @@ def real(bundled):
     server = Outputs(*map(np.concatenate, zip(*(outputs for _, outputs in reference.batches()), strict=True)))
     artifact = runtime.run(stack_images(samples))
 
-    def verdict(sr=artifact.sr, logits=artifact.logits, chosen=slice(None), precision="int8", **options):
+    def verdict(sr=artifact.sr, logits=artifact.logits, chosen=slice(None), precision="int8", labels=(), **options):
         kept = np.arange(len(samples))[chosen]
-        batch = [samples[i] for i in kept], Outputs(server.sr[kept], server.logits[kept])
+        labelled = [replace(samples[i], label=labels[i]) if labels else samples[i] for i in kept]
+        batch = labelled, Outputs(server.sr[kept], server.logits[kept])
         metadata = replace(runtime.metadata, precision=precision)
         return judge(
             Reference(reference.provenance, lambda: iter([batch])),
@@ -84,10 +85,13 @@ def test_a_stray_character_in_one_sure_text_of_thirty_fails_the_sure_texts(real)
     assert (outcome, "changed texts where sure" in names, "logit error" in names) == ("failed", True, False)
 
 
-def test_a_stray_character_only_where_the_server_is_unsure_fails_the_accuracy_alone(real):
-    server, artifact, verdict = real
-    logits = with_stray_stop(artifact.logits, np.flatnonzero(~sure_samples(server)))
-    assert missed(verdict(logits=logits)) == ("failed", ["points of accuracy lost"])
+def test_a_stray_character_only_where_the_server_is_unsure_fails_the_accuracy_alone(real, bundled):
+    """The labels are the server's texts: a stray character costs no accuracy in a text that was wrong already."""
+    server, _, verdict = real
+    labels = [text for text, _ in ctc.decode(server.logits, open_model(bundled[".pte"]).metadata.alphabet)]
+    assert missed(verdict(logits=server.logits, labels=labels)) == ("passed", [])
+    logits = with_stray_stop(server.logits, np.flatnonzero(~sure_samples(server)))
+    assert missed(verdict(logits=logits, labels=labels)) == ("failed", ["points of accuracy lost"])
 
 
 def test_a_floor_on_accuracy(real):
