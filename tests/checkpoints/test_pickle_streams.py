@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given
@@ -5,14 +7,11 @@ from hypothesis import strategies as st
 
 from edge.checkpoints.torch_files import read_torch_file
 from edge.errors import InputError
+from tests.checkpoints.files import saved
 from tests.checkpoints.test_loading import Trap
 
 DTYPES = torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int64, torch.uint8, torch.bool
-
-
-def saved_as_stream(content, path):
-    torch.save(content, path, _use_new_zipfile_serialization=False)
-    return path
+saved_as_stream = partial(saved, _use_new_zipfile_serialization=False)
 
 
 @given(st.lists(st.tuples(st.sampled_from(DTYPES), st.integers(0, 5), st.integers(0, 5)), max_size=4))
