@@ -7,8 +7,8 @@ import torch
 import edge
 from edge.checkpoints.loading import BUNDLED
 
-# Training's images are harder than real ones, which leaves the model too unsure. With its logits scaled by this, the
-# mean confidence on the validation sets is the share that it reads exactly.
+# As trained, the model is too unsure. With its logits scaled by this, the mean confidence on the validation sets is
+# the share that it reads exactly.
 LOGIT_SCALE = 1.2
 
 if __name__ == "__main__":
