@@ -65,6 +65,9 @@ class TrainingConfig:
         "for unpaired crops (default: camera; in fine-tuning, bicubic)",
         choices=("camera", "repeated-blur", "bicubic"),
     )
+    upside_down: float = option(
+        SAMPLES, 0.0, "the share to turn over and label as no text (default: 0)", type=share, metavar="SHARE"
+    )
     sharp: bool = flag(SAMPLES, "train the recognizer on the HR images, as the papers' was")
     validation: float = option(
         SAMPLES, 0.1, "held out of each split, up to 300 (default: %(default)s)", type=share, metavar="SHARE"

@@ -45,6 +45,16 @@ class Part(NamedTuple):
     texts: list[str | None]  # None is no label, and the empty text is a picture without text
     labellings: list[Labelling]
 
+    def with_some_upside_down(self, share: float) -> Part:
+        """Those have no text, so that the model does not make words of them, and the reader knows to turn them."""
+        counts = torch.tensor(self.windows)
+        is_turned = torch.rand(len(counts)) < share
+        rows = is_turned.repeat_interleave(counts).nonzero()[:, 0].to(self.lr.device)
+        # Each window turns where it is: with no text, their order does not matter.
+        lr, hr = (images.index_copy(0, rows, images[rows].flip(2, 3)) for images in (self.lr, self.hr))
+        texts = ["" if turned else text for text, turned in zip(self.texts, is_turned.tolist(), strict=True)]
+        return self._replace(lr=lr, hr=hr, texts=texts)
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -103,7 +113,7 @@ class BatchSampler:
         self.real_data, self.alphabet, self.device, self.degradation = real_data, alphabet, device, config.degradation
         self.synthetic_share = config.synthetic if real_data.crops else 1.0
         self.synthesizer = Synthesizer(config, alphabet, real_data.texts, device) if self.synthetic_share else None
-        self.pairs = real_data.pairs
+        self.pairs, self.upside_down = real_data.pairs, config.upside_down
         self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         # A split's share of the windows grows as the root of its size, so that a large one does not drown the rest.
         sizes: Counter[str] = Counter()
@@ -190,6 +200,8 @@ class BatchSampler:
             parts.append(self._real_crops(real - pairs))
         if size > real:
             parts.append(self._synthetic(max(1, size - sum(len(part.lr) for part in parts))))
+        if self.upside_down:
+            parts = [part.with_some_upside_down(self.upside_down) for part in parts]
         texts = [text for part in parts for text in part.texts]
         known = [text or "" for text in texts]
         return Batch(

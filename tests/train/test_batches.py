@@ -51,3 +51,16 @@ def test_fine_tuning_on_lines_teaches_the_space(command, tmp_path):
     assert command("edge.train", "--data", folder, *options).status == 0
     readings = edge.Reader("runs/model.last.pth").read([folder / f"{index}.png" for index in range(len(texts))])
     assert sum(text == wanted for (text, _), wanted in zip(readings, texts, strict=True)) >= 5
+
+
+def test_upside_down_samples_are_turned_whole_and_have_no_text(crops, tmp_path):
+    config = TrainingConfig(data=[crops, write_numbers(tmp_path / "lines", 8, repeats=4)], validation=0, steps=1)
+    upright, mixed = (sampler_of(replace(config, upside_down=share)).batch(48) for share in (0, 0.5))
+    kinds = []
+    for index, rows in enumerate(torch.arange(len(mixed.lr)).split(mixed.windows)):
+        kinds.append(is_turned := not torch.equal(mixed.hr[rows], upright.hr[rows]))
+        for given, shown in (upright.lr[rows], mixed.lr[rows]), (upright.hr[rows], mixed.hr[rows]):
+            assert torch.equal(shown, given.flip(2, 3) if is_turned else given)
+        assert (mixed.classes[index] > 0).sum() == (0 if is_turned else (upright.classes[index] > 0).sum())
+    assert mixed.is_labelled.all()
+    assert 0.2 < sum(kinds) / len(kinds) < 0.8
