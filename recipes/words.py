@@ -7,7 +7,7 @@ from wordfreq import top_n_list
 
 ENGLISH_WORDS = 70_000
 LANGUAGES, SEARCHED_WORDS = ("de", "es", "fr", "is", "it", "nb", "pt", "sv"), 8000
-FIRST_ACCENTED_RANK, ACCENTED_SPACING = 1000, 70  # about one drawn word in eleven then has such a letter
+FIRST_ACCENTED_RANK, ACCENTED_SPACING = 3000, 250  # about one drawn word in twenty then has such a letter
 
 
 def is_accented(word: str) -> bool:

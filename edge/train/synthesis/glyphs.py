@@ -19,7 +19,7 @@ from edge.train.synthesis.styles import Style
 EM, CELL, ORIGIN = 32, 48, (8, 35)  # pixels: the font size, a glyph's square, and its pen position there
 INK = 64  # the least value, out of 255, that counts as ink
 # A font's weight for a style: its likeness to the average face to the first power, times its boldness to the second.
-FONT_TASTES = {Style.WORD: (5, 2), Style.SIGN: (-0.5, 1), Style.RECEIPT: (5, 0.5), Style.PLATE: (4, 3)}
+FONT_TASTES = {Style.WORD: (5, 2), Style.SIGN: (-0.5, 1), Style.RECEIPT: (5, 0.5), Style.PLATE: (4, 1)}
 MIN_LIKENESS, MAX_BOLDNESS = 0.24, 1.3  # script faces begin about there; below are dingbats
 MONOSPACE_RECEIPT_WEIGHT = 10
 FONTS_PER_WORKER = 50

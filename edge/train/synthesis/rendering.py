@@ -24,7 +24,7 @@ SHADOW_CHANCE, SHADOW_OFFSET_SPREAD = 0.5, 1.5  # of the outlines
 THICK_OUTLINE = 5  # the width of the square that swells the letters, on the canvas
 DEPTH_SPREAD, DEPTH_LAYERS = 2.2, 3
 OTHER_LINE_SHIFT, LINE_SPACING_EMS = (0, 30), (0.95, 1.4)
-SMALL_PRINT_SCALE, SMALL_PRINT_DISTANCE = (0.22, 0.4), (5, 9)
+SMALL_PRINT_SCALE, SMALL_PRINT_DISTANCE = (0.22, 0.5), (5, 11)
 DOT_PITCH, DOT_RADIUS, DOT_THRESHOLD = (2.4, 3.4), (0.35, 0.6), 0.33  # the radius is a share of the pitch
 BAND_DISTANCE, BAND_WIDTH = (1, 7), (2, 40)
 GLOW_WIDTH, GLOW_STRENGTH = 5, (0.3, 1.6)  # on the canvas; a share of the contrast
@@ -68,14 +68,12 @@ class Painter:
         shift_x, shift_y = wobble.repeat_interleave(2, 3).split(1, 1)
         self.fine_x, self.fine_y = self.fine_x + shift_x, self.fine_y + shift_y
         self.x, self.y = _halve_columns(self.fine_x), _halve_columns(self.fine_y)
-        self.swollen = F.avg_pool2d(self.strips, 3, 1, 1)
-
-    def sample(self, strips: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        return _sample(self.random.per_window(strips), x, y)
+        self.own = self.random.per_window(self.strips)
+        self.swollen = F.avg_pool2d(self.own, 3, 1, 1)
 
     def ink(self) -> Tensor:
         random = self.random
-        plain, swollen = (self.sample(strips, self.fine_x, self.fine_y) for strips in (self.strips, self.swollen))
+        plain, swollen = (_sample(strips, self.fine_x, self.fine_y) for strips in (self.own, self.swollen))
         ink = torch.lerp(plain, (BOLD_GAIN * swollen).clamp(max=1), random.chance(BOLD_CHANCE) * random.uniform())
         ink = _halve_columns(ink) ** random.log_uniform(*INK_GAMMA)
         return torch.lerp(ink, self.dots(), random.chance(self.chances.dots))
@@ -84,7 +82,7 @@ class Painter:
         """The text as a dot-matrix printer or panel shows it: a dot wherever a stroke passes near a point of a grid."""
         pitch, radius = self.random.uniform(*DOT_PITCH), self.random.uniform(*DOT_RADIUS)
         x, y = ((axis / pitch).round() * pitch for axis in (self.x, self.y))
-        is_lit = self.sample(self.swollen, x, y) > DOT_THRESHOLD
+        is_lit = _sample(self.swollen, x, y) > DOT_THRESHOLD
         return is_lit * (radius * pitch + 0.5 - torch.hypot(self.x - x, self.y - y)).clamp(0, 1)
 
     def other_texts(self, has_small_print: Tensor) -> Tensor:
@@ -100,20 +98,20 @@ class Painter:
             small_y = (self.y - edge + side * random.uniform(*SMALL_PRINT_DISTANCE)) / scale + CELL / 2
             x, y = torch.lerp(line_x, small_x, has_small_print), torch.lerp(line_y, small_y, has_small_print)
             is_shown = torch.maximum(has_small_print, random.chance(self.chances.other_lines))
-            ink = torch.maximum(ink, self.sample(self.strips.roll(side, 0), x, y) * is_shown)
+            ink = torch.maximum(ink, _sample(random.per_window(self.strips.roll(side, 0)), x, y) * is_shown)
         return ink
 
     def outline(self, ink: Tensor) -> Tensor:
         """A thin outline or a shadow, a thick outline, and the sides of raised letters."""
         random, is_shadow = self.random, self.random.chance(SHADOW_CHANCE)
         x, y = (axis + is_shadow * random.normal(SHADOW_OFFSET_SPREAD) for axis in (self.x, self.y))
-        thin = (OUTLINE_GAIN * self.sample(self.swollen, x, y)).clamp(max=1) * random.chance(self.chances.outline)
+        thin = (OUTLINE_GAIN * _sample(self.swollen, x, y)).clamp(max=1) * random.chance(self.chances.outline)
         thick = (OUTLINE_GAIN * F.avg_pool2d(ink, THICK_OUTLINE, 1, THICK_OUTLINE // 2)).clamp(max=1)
         layers = [thin, thick * random.chance(self.chances.lettering)]
         depth_x, depth_y = random.normal(DEPTH_SPREAD, 2).split(1, 1)
         is_raised = random.chance(self.chances.lettering)
         for share in torch.linspace(0, 1, DEPTH_LAYERS + 1)[1:].tolist():
-            layers.append(self.sample(self.strips, self.x + share * depth_x, self.y + share * depth_y) * is_raised)
+            layers.append(_sample(self.own, self.x + share * depth_x, self.y + share * depth_y) * is_raised)
         return torch.stack(layers).amax(0)
 
     def hollowed(self, ink: Tensor) -> Tensor:

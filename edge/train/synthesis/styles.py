@@ -45,7 +45,7 @@ CHANCES = {
     ),
     Style.SIGN: Chances(
         blurry=0.5,
-        severe=0.03,
+        severe=0.06,
         askew=0.65,
         tight=0.35,
         photo=0.6,
@@ -68,8 +68,9 @@ CHANCES = {
         other_lines=0,
         small_print=0.7,
         light_ink=0.15,
-        photo=0.3,
+        photo=0.5,
         band=0.5,
+        lettering=0.06,
     ),
     Style.NO_TEXT: Chances(neighbours=0, other_lines=0, photo=0.6, band=0.3),
 }

@@ -2,6 +2,7 @@
 
 import random
 import string
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
@@ -53,6 +54,7 @@ RUN_CHANCE = 0.15  # that a digit repeats the last, since runs such as 000 are t
 KNOWN_WORD_CHANCE = 0.95  # otherwise random letters, so that the model does not learn the vocabulary alone
 # A word's chance falls with its rank more slowly than Zipf's law has it, so that rare words are seen too.
 RANK_OFFSET, RANK_EXPONENT = 20, -0.8
+LETTER_EXPONENT = 0.5  # the same for a random letter, by how often the words use it
 
 
 def in_alphabet(text: str, alphabet: str) -> str:
@@ -68,20 +70,24 @@ class TextWriter:
         self.word_weights = list(accumulate((rank + RANK_OFFSET) ** RANK_EXPONENT for rank in range(len(words))))
         self.characters = drawable.replace(" ", "")
         self.letters = [c for c in self.characters if c.isalpha() and not c.isupper()] or self.characters
+        # Were they drawn evenly, half of Latin-1's would have accents, and the model would see accents in any blur.
+        uses = Counter("".join(words))
+        self.letter_weights = list(accumulate((uses[letter] + 1) ** LETTER_EXPONENT for letter in self.letters))
         self.kinds: list[tuple[float, Style, Callable[[], str]]] = [
-            (0.02, Style.WORD, self.random_characters),
             (0.06, Style.WORD, lambda: self.code(PATTERNS)),
-            (0.27, Style.WORD, lambda: self.as_on_a_sign(self.word())),
-            (0.02, Style.WORD, lambda: self.as_on_a_sign(self.cut_off(self.word()))),
-            (0.02, Style.WORD, lambda: self.as_on_a_sign(self.cut_off(f"{self.word()} {self.word()}"))),
-            (0.33, Style.SIGN, lambda: self.as_on_a_sign(self.word())),
-            (0.03, Style.SIGN, lambda: self.code(PATTERNS)),
-            (0.03, Style.SIGN, lambda: self.line(2)),
-            (0.01, Style.SIGN, lambda: self.code(LONG_NUMBERS)),
-            (0.06, Style.RECEIPT, lambda: self.line(self.random.randint(*LINE_PARTS))),
+            (0.34, Style.WORD, lambda: self.as_on_a_sign(self.word())),
+            (0.025, Style.WORD, lambda: self.as_on_a_sign(self.cut_off(self.word()))),
+            (0.025, Style.WORD, lambda: self.as_on_a_sign(self.cut_off(f"{self.word()} {self.word()}"))),
+            (0.29, Style.SIGN, lambda: self.as_on_a_sign(self.word())),
+            (0.025, Style.SIGN, lambda: self.code(PATTERNS)),
+            (0.02, Style.SIGN, lambda: self.line(2)),
+            (0.005, Style.SIGN, lambda: self.code(LONG_NUMBERS)),
+            (0.01, Style.SIGN, lambda: self.code("AAa9")),  # a lone character
+            (0.015, Style.RECEIPT, self.random_characters),
+            (0.045, Style.RECEIPT, lambda: self.line(self.random.randint(*LINE_PARTS))),
             (0.02, Style.RECEIPT, lambda: self.line(1)),
-            (0.02, Style.RECEIPT, lambda: self.code(LONG_NUMBERS)),
-            (0.02, Style.DISPLAY, lambda: self.code(READINGS)),
+            (0.015, Style.RECEIPT, lambda: self.code(LONG_NUMBERS)),
+            (0.015, Style.DISPLAY, lambda: self.code(READINGS)),
             (0.08, Style.PLATE, lambda: self.code(PLATES)),
             (0.01, Style.NO_TEXT, self.word),  # it sets the picture's shape, and is not drawn
         ]
@@ -93,7 +99,8 @@ class TextWriter:
     def word(self) -> str:
         if self.words and self.random.random() < KNOWN_WORD_CHANCE:
             return self.random.choices(self.words, cum_weights=self.word_weights)[0]
-        return "".join(self.random.choices(self.letters, k=self.random.randint(1, 9)))
+        length = self.random.randint(1, 9)
+        return "".join(self.random.choices(self.letters, cum_weights=self.letter_weights, k=length))
 
     def random_characters(self) -> str:
         return "".join(self.random.choices(self.characters, k=self.random.randint(1, 10)))
