@@ -1,18 +1,53 @@
-"""Make a trained checkpoint the bundled model, with a calibrated confidence: python -m recipes.bundle CKPT"""
+"""Make a trained checkpoint the bundled model, with a calibrated confidence.
 
-import sys
+It takes the checkpoint and the data as edge.train does: python -m recipes.bundle CKPT --data DATA ...
+"""
 
+import argparse
+from bisect import bisect
+from statistics import fmean
+
+import numpy as np
 import torch
 
 import edge
+from edge import ctc, metrics
 from edge.checkpoints.loading import BUNDLED
+from edge.data.samples import Sample, open_entries
+from edge.data.windows import cut_windows, join_logits
+from edge.models.pipeline import Pipeline
+from edge.train.config import TrainingConfig
+from edge.train.real_data import open_splits
 
-# As trained, the model is too unsure. With its logits scaled by this, the mean confidence on the validation sets is
-# the share that it reads exactly.
-LOGIT_SCALE = 1.2
+SCALES = np.arange(0.5, 2, 0.02).round(2).tolist()
+
+
+@torch.no_grad()
+def fit_scale(model: Pipeline, config: TrainingConfig) -> float:
+    """The factor on the logits that makes the mean confidence on the validation sets the share read exactly."""
+    lines, right = [], []
+    for split in open_splits(config).values():
+        for entry, image, twin in open_entries(
+            [entry for entry in split.held_out(config.validation) if entry.label], []
+        ):
+            windows = torch.tensor(cut_windows(Sample.of(entry.name, image, twin).image)) / 255
+            lines.append(logits := join_logits(model(windows)[1].numpy()))
+            text = ctc.spell(ctc.best_path(logits), model.alphabet)
+            wanted = metrics.expected_text(entry.label or "", model.alphabet)
+            right.append(split.labelling.fold(text) == split.labelling.fold(wanted))
+
+    def mean_confidence(scale: float) -> float:
+        return fmean(reading.confidence for reading in ctc.decode([scale * line for line in lines], model.alphabet))
+
+    return SCALES[bisect(SCALES, fmean(right), hi=len(SCALES) - 1, key=mean_confidence)]
+
 
 if __name__ == "__main__":
-    model = edge.load(sys.argv[1])
+    TrainingConfig.add_options(command := argparse.ArgumentParser(description=__doc__))
+    args = command.parse_args()
+    model = edge.load(args.checkpoint)
+    scale = fit_scale(edge.reparameterize(model), TrainingConfig.from_arguments(args))
     for parameter in model.recognizer.rnn[-1].get_submodule("embedding").parameters():
-        parameter.detach().mul_(LOGIT_SCALE)
+        parameter.detach().mul_(scale)
     edge.save(model, BUNDLED, torch.float16)
+    print(f"Scaled the logits by {scale}, and wrote {BUNDLED}.")
