@@ -108,6 +108,12 @@ def untrained(monkeypatch):
 
 
 @pytest.fixture
+def few_steps(monkeypatch):
+    """Our pipelines give 8 steps, not 26: most of a tiny model's conversion goes on unrolling its LSTM."""
+    monkeypatch.setattr("edge.models.pipeline.RECOGNIZER_SIZE", (32, 28))
+
+
+@pytest.fixture
 def crops(tmp_path):
     """A folder of sharp words, each named by its number, with a label file."""
     folder = tmp_path / "crops"

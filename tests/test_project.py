@@ -120,6 +120,10 @@ def test_the_python_in_the_app_guide_reads_as_the_reader_does(bundled, tmp_path,
     assert (texts, float(confidences[2])) == ((text,) * 3, pytest.approx(float(confidences[0]), abs=1e-6))
 
 
+def files_under(folder):
+    return {path.relative_to(folder) for path in folder.rglob("[!.]*.*") if path.suffix != ".pyc"}
+
+
 def test_a_built_wheel_holds_all_that_the_main_job_needs(tmp_path):
     """Installed outside the checkout, beside this environment's libraries to save their download."""
     source, environment = tmp_path / "source", tmp_path / "environment"
@@ -128,7 +132,8 @@ def test_a_built_wheel_holds_all_that_the_main_job_needs(tmp_path):
     shutil.rmtree(source)
     assert python("-m", "pip", "install", "--no-deps", "--target", environment, *tmp_path.glob("*.whl")).returncode == 0
     paths = f"{environment}:{sysconfig.get_path('purelib')}"
-    for words in ["converters.executorch"], ["edge.parity", "--html", "report.html"]:
+    for words in ["converters.onnx", "--precision", "fp32"], ["edge.parity", "--html", "report.html"]:
         done = python("-S", "-m", *words, cwd=tmp_path, PYTHONPATH=paths)  # -S: the editable install stays unseen
         assert done.returncode == 0, done.stderr
-    assert (environment / "android_bench/runner/runner.cpp").is_file()
+    for package in "edge", "converters", "android_bench":
+        assert files_under(environment / package) == files_under(ROOT / package)

@@ -24,6 +24,8 @@ from tests.foreign import foreign_onnx, foreign_pte
 from tests.helpers import RELEASED, ROOT, assert_refused, python
 
 BENCH = f"{shlex.quote(sys.executable)} -m android_bench --runs 20 --samples 32"
+# For what is alike in both formats. It starts without torch, and so several times as fast.
+BENCH_ONNX = f"{BENCH} artifacts/mobile-int8.onnx"
 
 # A killed runner may be listed until its shell reaps it, but without its arguments.
 LEFT_ON_DEVICE = "adb shell 'ls -A /data/local/tmp/estisr-edge; ps -A -o ARGS' > left"
@@ -38,13 +40,14 @@ def script(path, body):
 
 @pytest.fixture
 def on_device(needs, bundled, tmp_path):
-    """Run a shell script with one device attached, in a folder that has artifacts/mobile-int8.pte."""
+    """Run a shell script with one device attached, in a folder whose artifacts/ has the bundled int8 files."""
     needs("adb", "bwrap", "ip", "mksh", "toybox", "g++")
     if os.geteuid() and not os.environ.get("CI"):
         pytest.skip("needs root, to give adbd a network of its own")
     (tmp_path / "artifacts").mkdir()
-    for file in bundled[".pte"], reference_path(bundled[".pte"]):
-        shutil.copy(file, tmp_path / "artifacts")
+    for artifact in bundled[".pte"], bundled[".onnx"]:
+        for file in artifact, reference_path(artifact):
+            shutil.copy(file, tmp_path / "artifacts")
 
     def run(commands, **device_programs):
         (tmp_path / "bin").mkdir(exist_ok=True)
@@ -65,7 +68,7 @@ def test_a_bare_linux_device_gives_figures_and_a_second_run_pushes_nothing(on_de
     shutil.copy(tmp_path / "artifacts/mobile-int8.pte", tmp_path / name)
     result = on_device(
         f"set -e; {BENCH} {shlex.quote(name)} --threads 1 2 --json a.json --html a.html; echo second >&2; "
-        f"{BENCH} --all; {LEFT_ON_DEVICE}; {BENCH} --clean; adb shell ls -A /data/local/tmp > empty"
+        f"{BENCH} --all; {LEFT_ON_DEVICE}; {BENCH_ONNX} --clean; adb shell ls -A /data/local/tmp > empty"
     )
     assert result.status == 0, result.err
     assert ["Pushing" in part for part in result.err.split("second")] == [True, False]
@@ -150,7 +153,7 @@ def test_a_device_left_in_fixed_performance_mode_is_noticed_and_restored_once(on
 
 def test_a_hot_phone_is_waited_for_flagged_and_restored(on_device, tmp_path):
     result = on_device(
-        f"{BENCH} --cool-down 1 --fixed-performance --json a.json && adb shell cat /tmp/cmd > cmd",
+        f"{BENCH_ONNX} --cool-down 1 --fixed-performance --json a.json && adb shell cat /tmp/cmd > cmd",
         getprop='case $1 in *product.model) echo "Pixel 8";; *soc.model) echo Tensor;; *release) echo 15;; esac',
         dumpsys='case $1 in battery) echo "  temperature: 412";; *) echo "Thermal Status: 2";; esac',
         cmd="echo $3 >> /tmp/cmd",
@@ -195,7 +198,7 @@ def test_wrong_outputs_get_no_latency(on_device, bundled, tmp_path):
     assert json.loads((tmp_path / "a.json").read_text())["results"] == []
 
 
-PLUG_IN_AND_RUN = f"adb connect 127.0.0.1:6520 > /dev/null; adb wait-for-device; {BENCH} > /dev/null"
+PLUG_IN_AND_RUN = f"adb connect 127.0.0.1:6520 > /dev/null; adb wait-for-device; {BENCH_ONNX} > /dev/null"
 
 
 @pytest.mark.parametrize(
@@ -227,8 +230,8 @@ def test_a_released_pte_fails_before_anything_is_pushed(on_device, tmp_path):
 
 def test_no_device_two_devices_a_wrong_serial_and_32_bits(on_device):
     result = on_device(
-        f"{BENCH}; {BENCH} --serial other; adb connect localhost:6520 > /dev/null; {BENCH}; "
-        f"ANDROID_SERIAL=localhost:6520 {BENCH}; adb disconnect > /dev/null; {BENCH}",
+        f"{BENCH_ONNX}; {BENCH} --serial other; adb connect localhost:6520 > /dev/null; {BENCH}; "
+        f"ANDROID_SERIAL=localhost:6520 {BENCH_ONNX}; adb disconnect > /dev/null; {BENCH}",
         getprop="[ $1 = ro.product.cpu.abi ] && echo armeabi-v7a",
     )
     causes = [

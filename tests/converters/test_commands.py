@@ -94,6 +94,7 @@ def test_bad_input_gets_one_message_and_loses_nothing(command, tmp_path, tiny_ch
     assert (tmp_path / "old.pte").read_bytes() == (RELEASED / "digits.pte").read_bytes()
 
 
+@pytest.mark.usefixtures("few_steps")
 def test_without_coremltools_the_other_formats_are_written_and_no_verify_is_no_pass(command, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "coremltools.libmilstoragepython", None)
     edge.save(tiny_pipeline("bicubic"), "m.pth")

@@ -13,6 +13,7 @@ from converters.targets import target_named
 from edge.checkpoints.source import ModelSource
 
 
+@pytest.mark.usefixtures("few_steps")
 @pytest.mark.parametrize("culprit", [None, "fusion", "rewrite", "runtime"])
 def test_diagnosis_names_the_step_that_brings_the_error_in(tiny_checkpoint, monkeypatch, untrained, culprit):
     job, target = Job(ModelSource(tiny_checkpoint)), target_named("onnx")

@@ -109,12 +109,14 @@ def test_fp16_has_room_on_extreme_images_with_sharpened_attention(tmp_path, untr
 
 def conversions():
     """Every variant in each format's default precision, and the other precisions where they take another path."""
+    covered = ("estisr", "srcnn", "srcnn-stn-corners")  # by the bundled model, by the tests of faults, and below
     for target, (default, *others) in PRECISIONS.items():
-        yield from ((target, default, variant) for variant in VARIANTS if variant not in ("srcnn", "srcnn-stn-corners"))
+        yield from ((target, default, variant) for variant in VARIANTS if variant not in covered)
         yield from ((target, precision, "estisr-paper-tail") for precision in others)
         yield target, "fp32", "srcnn-stn-corners"
 
 
+@pytest.mark.usefixtures("few_steps")
 @pytest.mark.parametrize(("target", "precision", "variant"), conversions())
 def test_every_architecture_converts_and_passes_parity(command, needs, tmp_path, untrained, target, precision, variant):
     edge.save(tiny_pipeline(**VARIANTS[variant]), tmp_path / "m.pth")
@@ -140,6 +142,7 @@ def test_every_architecture_converts_and_passes_parity(command, needs, tmp_path,
     assert command("edge.parity").status == 0
 
 
+@pytest.mark.usefixtures("few_steps")
 @pytest.mark.parametrize("name", ["executorch", "onnx"])
 @pytest.mark.parametrize("first", [0, 1])
 def test_any_mix_of_int8_and_float_layers_lowers_faithfully(tiny_checkpoint, tmp_path, untrained, name, first):

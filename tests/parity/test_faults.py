@@ -54,6 +54,7 @@ def broken(fault, job, target, precision):
     return graph, metadata
 
 
+@pytest.mark.usefixtures("few_steps")
 @pytest.mark.parametrize("name", PRECISIONS)
 @pytest.mark.parametrize(
     ("fault", "complaint"),
