@@ -1,12 +1,13 @@
 """Samples in, readings out: the one path that `edge.read`, `edge.Reader` and evaluation share."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from edge import ctc
+from edge import ctc, metrics
 from edge.data.samples import Sample, batches_of_windows, per_sample, stack_images
 from edge.data.windows import join_images, join_logits
 from edge.runtimes import Runtime
@@ -14,8 +15,8 @@ from edge.runtimes import Runtime
 # Chosen on validation data. The first two are per character, so that a line is not retried for being long.
 RETRY_BELOW = 0.95  # a crop that is less sure is also read upside down
 MIN_TURNED_CONFIDENCE = 0.6
-MIN_TURNED_GAIN = 1.5  # how many times surer than the upright reading a turned one must be
-MIN_SIDEWAYS_LENGTH = 3  # any tall letter is also some character on its side
+MIN_TURNED_GAIN = 1.4  # how many times less doubtful than the upright reading a turned one must be
+BASE_DOUBT = 0.5  # of any reading. It weighs most on short texts, which are often some other text when turned.
 
 
 class ReadCrop(NamedTuple):
@@ -38,9 +39,16 @@ def _confidence_per_character(reading: ctc.Reading) -> float:
     return reading.confidence ** (1 / max(1, len(reading.text)))
 
 
+def _doubt(crop: ReadCrop) -> float:
+    """Per letter or digit, so that a word is not outdone by the lone character that it looks like when turned."""
+    text, confidence = crop.reading
+    return (BASE_DOUBT - math.log(confidence or math.ulp(0))) / max(1, len(metrics.normalized(text)))
+
+
 def _other_ways_up(crop: ReadCrop) -> list[np.ndarray]:
     sample, images = crop.sample, []
-    if sample.hr is None and _confidence_per_character(crop.reading) < RETRY_BELOW:  # pairs keep the papers' protocol
+    is_unsure = not crop.reading.text or _confidence_per_character(crop.reading) < RETRY_BELOW
+    if is_unsure and sample.hr is None:  # pairs keep the papers' protocol
         images.append(sample.image[:, ::-1, ::-1])
     if sample.sideways is not None:
         images += [sample.sideways, sample.sideways[:, ::-1, ::-1]]
@@ -48,14 +56,11 @@ def _other_ways_up(crop: ReadCrop) -> list[np.ndarray]:
 
 
 def _is_better_turned(upright: ReadCrop, turned: ReadCrop) -> bool:
-    text, confidence = turned.reading
-    if not text or _confidence_per_character(turned.reading) < MIN_TURNED_CONFIDENCE:
-        return False
-    # A word on its side, squeezed into one window, can pass for a single character with any confidence.
-    is_word_on_its_side = (
-        len(text) >= MIN_SIDEWAYS_LENGTH > len(upright.reading.text) and upright.sample.sideways is not None
+    return (
+        bool(metrics.normalized(turned.reading.text))  # an I on its side is a sure dash
+        and _confidence_per_character(turned.reading) >= MIN_TURNED_CONFIDENCE
+        and MIN_TURNED_GAIN * _doubt(turned) < _doubt(upright)
     )
-    return is_word_on_its_side or confidence > MIN_TURNED_GAIN * upright.reading.confidence
 
 
 def read_crops(runtime: Runtime, samples: Iterable[Sample], allow: str | None = None) -> Iterator[ReadCrop]:
@@ -72,4 +77,4 @@ def read_crops(runtime: Runtime, samples: Iterable[Sample], allow: str | None = 
             if _is_better_turned(crops[index], crop):
                 better.setdefault(index, []).append(crop._replace(sample=batch[index]))
         for index, crop in enumerate(crops):
-            yield max(better.get(index, [crop]), key=lambda candidate: candidate.reading.confidence)
+            yield min(better.get(index, [crop]), key=_doubt)

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import edge
+from edge.ctc import Reading
 from edge.errors import InputError
 from edge.runtimes import open_model
 from tests.helpers import WORDS, assert_refused, word_image
@@ -29,7 +30,7 @@ def test_the_work_grows_as_a_lines_length_does_and_a_word_is_run_once(monkeypatc
     runtime, windows = type(open_model()), []
     run = runtime.run
     monkeypatch.setattr(runtime, "run", lambda self, images: windows.append(len(images)) or run(self, images))
-    monkeypatch.setattr("edge.read.crops.RETRY_BELOW", 0)
+    monkeypatch.setattr("edge.read.crops._other_ways_up", lambda crop: [])
     edge.Reader().read([Image.new("L", (20 * 20, 20))])
     edge.Reader().read([Image.new("L", (200 * 20, 20))])
     monkeypatch.undo()
@@ -59,8 +60,26 @@ def test_a_turned_crop_is_read(angle):
 
 
 def test_tall_characters_and_upright_words_are_not_turned():
-    texts = ["6", "9", "7", "L", "19", "69", "MOW", *WORDS]
+    texts = ["6", "9", "7", "I", "L", "19", "69", "MOW", *WORDS]
     assert [text for text, _ in edge.Reader().read(map(word_image, texts))] == texts
+
+
+@pytest.mark.parametrize(
+    ("upright", "turned", "wanted"),
+    [
+        (("", 0.99), ("Coffee", 0.9), "Coffee"),  # as a model that was trained with --upside-down reads it
+        (("", 0.99), ("1", 0.9), ""),
+        (("1IX3", 0.7), ("EXIT", 0.99), "EXIT"),
+        (("69", 0.85), ("96", 0.99), "69"),
+        (("I", 0.4), ("-", 0.99), "I"),
+        (("Hotel", 0.5), ("", 0.99), "Hotel"),
+        (("Hotel", 0.0), ("Motel", 0.0), "Hotel"),
+    ],
+)
+def test_a_turned_reading_wins_only_where_it_is_clearly_better(monkeypatch, upright, turned, wanted):
+    readings = iter([[Reading(*upright)], [Reading(*turned)]])
+    monkeypatch.setattr("edge.ctc.decode", lambda *_: next(readings))
+    assert edge.Reader().read([word_image("Coffee")])[0].text == wanted
 
 
 def test_a_letter_that_the_model_misses_is_not_turned_into_another(monkeypatch):
