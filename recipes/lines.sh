@@ -21,8 +21,9 @@ sets=(--data "$data/textzoom/train2" "$data"/words/{iiit5k,svt,ic15,ic03}
   --caseless-data "$data/lines/sroie" --loose-data "$data/words/totaltext")
 
 python -m edge.train "$start" --alphabet "$alphabet" "${sets[@]}" \
-  --words "$runs/words.txt" --fonts "$data/fonts" --backgrounds "$data/backgrounds" --synthetic 0.85 --upside-down 0.03 \
-  --batch 4096 --steps 5500 --lr 2e-3 --validate-every 3000 --compile --seed 2 --output "$runs/lines.pth" "$@"
+  --words "$runs/words.txt" --fonts "$data/fonts" --backgrounds "$data/backgrounds" --synthetic 0.8 \
+  --image-weight 200 --batch 2048 --steps 4250 --lr 1.5e-3 --validate-every 2000 --compile --seed 2 \
+  --output "$runs/lines.pth" "$@"
 
 # The last checkpoint, whose rate has fully decayed: choosing the best on validation would mostly pick noise.
 python -m recipes.bundle "$runs/lines.last.pth" "${sets[@]}" "$@"
