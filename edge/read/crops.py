@@ -16,6 +16,7 @@ from edge.runtimes import Runtime
 RETRY_BELOW = 0.95  # a crop that is less sure is also read upside down
 MIN_TURNED_CONFIDENCE = 0.6
 MIN_TURNED_GAIN = 1.4  # how many times less doubtful than the upright reading a turned one must be
+MIN_TURNED_LENGTH = 2  # letters and digits: any lone character is also some other one when turned
 BASE_DOUBT = 0.5  # of any reading. It weighs most on short texts, which are often some other text when turned.
 
 
@@ -57,7 +58,7 @@ def _other_ways_up(crop: ReadCrop) -> list[np.ndarray]:
 
 def _is_better_turned(upright: ReadCrop, turned: ReadCrop) -> bool:
     return (
-        bool(metrics.normalized(turned.reading.text))  # an I on its side is a sure dash
+        len(metrics.normalized(turned.reading.text)) >= MIN_TURNED_LENGTH
         and _confidence_per_character(turned.reading) >= MIN_TURNED_CONFIDENCE
         and MIN_TURNED_GAIN * _doubt(turned) < _doubt(upright)
     )
