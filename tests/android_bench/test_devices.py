@@ -68,7 +68,7 @@ def test_a_bare_linux_device_gives_figures_and_a_second_run_pushes_nothing(on_de
     shutil.copy(tmp_path / "artifacts/mobile-int8.pte", tmp_path / name)
     result = on_device(
         f"set -e; {BENCH} {shlex.quote(name)} --threads 1 2 --json a.json --html a.html; echo second >&2; "
-        f"{BENCH} --all; {LEFT_ON_DEVICE}; {BENCH_ONNX} --clean; adb shell ls -A /data/local/tmp > empty"
+        f"{BENCH} --all; {LEFT_ON_DEVICE}; {BENCH} --clean; adb shell ls -A /data/local/tmp > empty"
     )
     assert result.status == 0, result.err
     assert ["Pushing" in part for part in result.err.split("second")] == [True, False]
