@@ -78,9 +78,10 @@ class Scorer:
             for name, angle in ("upside down", 180), ("on its side", 90):
                 row[name] = share_right(self.texts(Sample.of("", i.rotate(angle, expand=True)) for i in images), labels)
             for (sample, (text, confidence), _), label in zip(crops, labels, strict=True):
-                wanted = metrics.expected_text(label, self.runtime.metadata.alphabet)
                 kind = "lines" if sample.window_count > 1 else "words"
-                self.outcomes[kind].append((confidence, labelling.fold(text) == labelling.fold(wanted)))
+                self.outcomes[kind].append(
+                    (confidence, labelling.is_exact(text, label, self.runtime.metadata.alphabet))
+                )
         return row
 
 

@@ -109,7 +109,7 @@ def untrained(monkeypatch):
 
 @pytest.fixture
 def few_steps(monkeypatch):
-    """Our pipelines give 8 steps, not 26: most of a tiny model's conversion goes on unrolling its LSTM."""
+    """Our pipelines give 8 steps, not 26, so that there is less of their LSTM to unroll."""
     monkeypatch.setattr("edge.models.pipeline.RECOGNIZER_SIZE", (32, 28))
 
 

@@ -30,6 +30,10 @@ class Labelling(IntEnum):
         """What is left to compare."""
         return (text, text.lower(), metrics.normalized(text))[self]
 
+    def is_exact(self, text: str, label: str, alphabet: str) -> bool:
+        """As far as the alphabet and the set allow."""
+        return self.fold(text) == self.fold(metrics.expected_text(label, alphabet))
+
 
 @dataclass
 class LabelFitter:

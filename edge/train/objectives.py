@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edge import metrics
 from edge.checkpoints import native
 from edge.data.samples import batches_of_windows
 from edge.evaluate.evaluation import average, read_samples
@@ -81,7 +80,7 @@ class PipelineObjective(nn.Module):
         results = {name: read_samples(runtime, part.samples) for name, part in validation.items()}
         exact = {
             name: [
-                part.labelling.fold(row.text) == part.labelling.fold(metrics.expected_text(row.label, self.alphabet))
+                part.labelling.is_exact(row.text, row.label, self.alphabet)
                 for row in results[name]
                 if row.label is not None
             ]

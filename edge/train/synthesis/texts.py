@@ -70,7 +70,7 @@ class TextWriter:
         self.word_weights = list(accumulate((rank + RANK_OFFSET) ** RANK_EXPONENT for rank in range(len(words))))
         self.characters = drawable.replace(" ", "")
         self.letters = [c for c in self.characters if c.isalpha() and not c.isupper()] or self.characters
-        # Were they drawn evenly, half of Latin-1's would have accents, and the model would see accents in any blur.
+        # Were they drawn evenly, half of Latin-1's would have accents, which real text seldom has.
         uses = Counter("".join(words))
         self.letter_weights = list(accumulate((uses[letter] + 1) ** LETTER_EXPONENT for letter in self.letters))
         self.kinds: list[tuple[float, Style, Callable[[], str]]] = [
