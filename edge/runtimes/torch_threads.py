@@ -18,6 +18,7 @@ def set_torch_threads(threads: int | None) -> None:
 def side_by_side[T](run: Callable[[torch.Tensor], T], images: Iterable[torch.Tensor]) -> Iterator[T]:
     """`map` without gradients, with an image on each of torch's threads: one small image cannot keep them all busy."""
     threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # or the caller's work between results would wake threads that fight the workers for cores
     try:
         with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
             yield from pool.map(torch.no_grad()(run), images, buffersize=2 * threads)
