@@ -1,11 +1,9 @@
 // Reads a crop of a word or a line with an estisr-edge artifact. Copy this file into your app.
-// It is a twin of the tested TextReader.kt, and has itself never been compiled: check it with the test vectors.
+// The adapters at its end need Apple's libraries, and we have never compiled them: check them with the test vectors.
 //
 //   let reader = try TextReader(CoreMLModel(compiledModelURL))
 //   let reading = try reader.read(cgImage)
 
-import CoreGraphics
-import CoreML
 import Foundation
 
 private let newestFormat = 2
@@ -159,6 +157,8 @@ private func textProbability(_ steps: [[Double]], _ spelt: [Int]) -> Double {
 
 // ---- The adapter for Core Graphics' images ----
 
+import CoreGraphics
+
 extension TextReader {
     /// A CGImage knows nothing of its UIImage's orientation, so turn a camera's picture upright first.
     func read(_ crop: CGImage) throws -> Reading {
@@ -176,6 +176,8 @@ extension TextReader {
 }
 
 // ---- The adapter for Core ML ----
+
+import CoreML
 
 struct CoreMLModel: TextModel {
     private let model: MLModel

@@ -1,4 +1,4 @@
-// Runs the reader on cases from stdin, with their logits in the model's place. test_kotlin.py is the other side.
+// Runs the reader on cases from stdin, with their logits in the model's place. test_phone_readers.py is the other side.
 
 import estisr.TextModel
 import estisr.TextReader

@@ -1,8 +1,10 @@
-"""All of TextReader.kt but its adapters, against the vectors; and what can be told of its Swift twin."""
+"""All of TextReader.kt and TextReader.swift but their adapters, against the vectors."""
 
 import re
+import shutil
 import subprocess
 from base64 import b64decode, b64encode
+from functools import partial
 
 import onnx
 import pytest
@@ -19,41 +21,48 @@ def without_adapters(reader):
     return reader.read_text().split("// ---- The adapter")[0]
 
 
+def compile_with_check(reader, compiler, folder):
+    (folder / reader.name).write_text(without_adapters(reader))
+    words = [*compiler, reader.name, ROOT / "tests/apps" / f"Check{reader.suffix}"]
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.fixture
 def kotlin(needs, once):
-    """Gives a line of output for each case."""
     needs("kotlinc", "java")
+    words = ["kotlinc", "-Werror", "-include-runtime", "-d", "check.jar"]
+    return ["java", "-jar", once("kotlin", partial(compile_with_check, READERS[0], words)) / "check.jar"]
 
-    def build(folder):
-        (folder / "TextReader.kt").write_text(without_adapters(READERS[0]))
-        words = [
-            "kotlinc",
-            "-Werror",
-            "TextReader.kt",
-            ROOT / "tests/apps/Check.kt",
-            "-include-runtime",
-            "-d",
-            "check.jar",
-        ]
-        done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
+
+@pytest.fixture
+def swift(once):
+    if not shutil.which("swiftc"):
+        pytest.skip("needs swiftc, which Debian 12 and conda-forge lack")
+    words = ["swiftc", "-swift-version", "6", "-warnings-as-errors", "-O", "-o", "check"]
+    return [once("swift", partial(compile_with_check, READERS[1], words)) / "check"]
+
+
+@pytest.fixture(params=["kotlin", "swift"])
+def read(request):
+    """Gives a line of output for each case."""
+    command = request.getfixturevalue(request.param)
 
     def run(metadata, cases):
         lines = [" ".join(f"{name} {b64encode(value.encode()).decode()}" for name, value in metadata.items())]
         lines += [
             " ".join([str(case["width"]), str(case["height"]), case["pixels"], *case["logits"]]) for case in cases
         ]
-        words = ["java", "-jar", once("kotlin", build) / "check.jar"]
-        return subprocess.check_output(words, input="\n".join(lines), text=True).splitlines()
+        return subprocess.check_output(command, input="\n".join(lines), text=True).splitlines()
 
     return run
 
 
-def test_the_kotlin_reader_gives_the_vectors_to_the_bit(kotlin, artifact_and_vectors):
+def test_a_reader_gives_the_vectors_to_the_bit(read, artifact_and_vectors):
     artifact, vectors = artifact_and_vectors
     stored = {entry.key: entry.value for entry in onnx.load(artifact).metadata_props}
     cases = vectors["cases"] + random_cases(artifact)
-    for case, line in zip(cases, kotlin(stored, cases), strict=True):
+    for case, line in zip(cases, read(stored, cases), strict=True):
         text, confidence, *windows = line.split(" ")
         assert windows == case["windows"], case["name"]
         assert (b64decode(text).decode(), float(confidence)) == (case["text"], pytest.approx(case["confidence"], 1e-9))
@@ -68,8 +77,8 @@ def test_the_kotlin_reader_gives_the_vectors_to_the_bit(kotlin, artifact_and_vec
         ({"alphabet": "a"}, MAX_ASPECT + 1, "Cut it"),
     ],
 )
-def test_the_kotlin_reader_names_what_it_refuses(kotlin, metadata, width, cause):
-    [line] = kotlin(metadata, [{"width": width, "height": 1, "pixels": "AAAA" * width, "logits": []}])
+def test_a_reader_names_what_it_refuses(read, metadata, width, cause):
+    [line] = read(metadata, [{"width": width, "height": 1, "pixels": "AAAA" * width, "logits": []}])
     assert cause in line
 
 
